@@ -1,0 +1,49 @@
+//! `[limits]`.
+
+use crate::document::{Checked, Member, Problem};
+use crate::event::EventLimits;
+
+const KEYS: [&str; 6] = ["event", "depth", "expression", "connections", "subscriptions", "memory"];
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub(crate) event: EventLimits,
+    pub(crate) expression_bytes: usize,
+    pub(crate) connections: usize,
+    pub(crate) subscriptions: usize,
+    pub(crate) memory_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            event: EventLimits::default(),
+            expression_bytes: 64 << 10,
+            connections: 65_536,
+            subscriptions: 1_000_000,
+            memory_bytes: 1 << 30,
+        }
+    }
+}
+
+impl Limits {
+    pub(crate) const HIGHEST_EXPRESSION_BYTES: usize = 16 << 20;
+
+    pub(super) fn set(&mut self, Member { key, key_span, item }: &Member) -> Checked<()> {
+        match key.as_str() {
+            "event" => self.event.bytes = item.size(64..=EventLimits::HIGHEST.bytes)?,
+            "depth" => self.event.depth = item.integer(2..=EventLimits::HIGHEST.depth)?,
+            "expression" => self.expression_bytes = item.size(16..=Self::HIGHEST_EXPRESSION_BYTES)?,
+            "connections" => self.connections = item.integer(1..=100_000_000)?,
+            "subscriptions" => self.subscriptions = item.integer(1..=100_000_000)?,
+            "memory" => self.memory_bytes = item.size(1 << 20..=usize::MAX >> 20)?,
+            _ => return Err(Problem::unknown("key", key, key_span.clone(), KEYS.into_iter())),
+        }
+        Ok(())
+    }
+
+    /// The longest line that is buffered: an event or a command, with some room around it.
+    pub(crate) fn line_bytes(&self) -> usize {
+        self.event.bytes.max(self.expression_bytes) + 1024
+    }
+}

@@ -1,0 +1,101 @@
+//! Doubly linked lists that share one slab: removal from anywhere in constant time.
+
+use std::num::NonZeroU32;
+use std::ops::{Index, IndexMut};
+
+use slab::Slab;
+
+/// Names a node of a [`Chain`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Link(NonZeroU32);
+
+/// The ends of one list.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct List {
+    pub(super) front: Option<Link>,
+    pub(super) back: Option<Link>,
+    pub(super) len: u32,
+}
+
+struct Node<T> {
+    value: T,
+    previous: Option<Link>,
+    next: Option<Link>,
+}
+
+/// The nodes of any number of lists.
+pub(super) struct Chain<T>(Slab<Node<T>>);
+
+impl<T> Default for Chain<T> {
+    fn default() -> Self {
+        Self(Slab::new())
+    }
+}
+
+impl Link {
+    fn slot(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
+
+impl<T> Chain<T> {
+    pub(super) fn push_back(&mut self, list: &mut List, value: T) -> Link {
+        let slot = self.0.insert(Node { value, previous: None, next: None });
+        let link = Link(NonZeroU32::MIN.saturating_add(slot as u32));
+        self.attach(list, link);
+        link
+    }
+
+    pub(super) fn remove(&mut self, list: &mut List, link: Link) -> T {
+        /// A slab of more nodes than this is given back when its last one goes.
+        const KEPT_NODES: usize = 4096;
+        self.detach(list, link);
+        let node = self.0.remove(link.slot());
+        if self.0.is_empty() && self.0.capacity() > KEPT_NODES {
+            self.0 = Slab::new();
+        }
+        node.value
+    }
+
+    /// Puts a detached node at the back of `list`.
+    pub(super) fn attach(&mut self, list: &mut List, link: Link) {
+        let node = &mut self.0[link.slot()];
+        (node.previous, node.next) = (list.back, None);
+        match list.back.replace(link) {
+            Some(back) => self.0[back.slot()].next = Some(link),
+            None => list.front = Some(link),
+        }
+        list.len += 1;
+    }
+
+    pub(super) fn detach(&mut self, list: &mut List, link: Link) {
+        let Node { previous, next, .. } = self.0[link.slot()];
+        match previous {
+            Some(previous) => self.0[previous.slot()].next = next,
+            None => list.front = next,
+        }
+        match next {
+            Some(next) => self.0[next.slot()].previous = previous,
+            None => list.back = previous,
+        }
+        list.len -= 1;
+    }
+
+    pub(super) fn iter(&self, list: List) -> impl Iterator<Item = &T> {
+        std::iter::successors(list.front, |link| self.0[link.slot()].next).map(|link| &self[link])
+    }
+}
+
+impl<T> Index<Link> for Chain<T> {
+    type Output = T;
+
+    fn index(&self, link: Link) -> &T {
+        &self.0[link.slot()].value
+    }
+}
+
+impl<T> IndexMut<Link> for Chain<T> {
+    fn index_mut(&mut self, link: Link) -> &mut T {
+        &mut self.0[link.slot()].value
+    }
+}

@@ -1,0 +1,136 @@
+//! Holds the index and the sieve to a matcher that evaluates every filter.
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::event::{Context, EventBuffer, EventLimits};
+use crate::testing::{self, generate};
+
+fn filter(source: &str) -> Filter {
+    Filter::new(crate::expr::parse(source, usize::MAX).unwrap())
+}
+
+fn scanned(event: &str) -> EventBuffer {
+    let mut buffer = EventBuffer::default();
+    buffer.push(event.as_bytes(), EventLimits::default()).unwrap();
+    buffer
+}
+
+fn found(index: &mut Index, event: &Subject<'_>) -> Vec<u32> {
+    let mut members = Vec::new();
+    index.find(event, |member| members.push(member));
+    members.sort_unstable();
+    members
+}
+
+proptest! {
+    #![proptest_config(testing::seeded(300))]
+
+    #[test]
+    fn the_index_agrees_with_a_naive_matcher(
+        sources in prop::collection::vec((generate::expression(), prop::bool::weighted(0.3)), 1..60),
+        events in prop::collection::vec(generate::event(), 20),
+    ) {
+        let (mut index, mut builder) = (Index::default(), SieveBuilder::default());
+        let filters: Vec<Filter> = sources.iter().map(|source| filter(&source.0)).collect();
+        let entries: Vec<EntryId> = filters.iter().zip(0..).map(|(filter, member)| index.add(filter, member)).collect();
+        let (leaving, staying): (Vec<u32>, Vec<u32>) = (0..sources.len() as u32).partition(|&at| sources[at as usize].1);
+        for &member in &leaving {
+            index.remove(entries[member as usize], member);
+        }
+        for event in &events {
+            let buffer = scanned(event);
+            let event = Subject { json: buffer.get(0), context: Context::NONE };
+            let mut naive = staying.clone();
+            naive.retain(|&member| filters[member as usize].0.passes(&event));
+            prop_assert_eq!(found(&mut index, &event), naive);
+        }
+        for &member in &staying {
+            builder.add(&index.remove(entries[member as usize], member));
+        }
+        prop_assert_eq!(index.tree.size(), (1, 0));
+        staying.iter().for_each(|&member| builder.remove(&filters[member as usize]));
+        prop_assert!(builder.build().passes_nothing());
+    }
+
+    #[test]
+    fn the_sieve_never_holds_back_a_wanted_event(
+        sources in prop::collection::vec(generate::expression(), 1..5),
+        events in prop::collection::vec(generate::event(), 20),
+    ) {
+        let filters: Vec<Filter> = sources.iter().map(|source| filter(source)).collect();
+        let (mut builder, mut sieve) = (SieveBuilder::default(), Sieve::default());
+        for added in 0..filters.len() {
+            builder.add(&filters[added]);
+            if added == 2 {
+                builder.remove(&filters[0]);
+            }
+            if builder.has_changed() {
+                sieve = builder.build();
+            }
+            for event in &events {
+                let buffer = scanned(event);
+                let event = Subject { json: buffer.get(0), context: Context::NONE };
+                let wanted = filters[usize::from(added >= 2)..=added].iter().any(|filter| filter.0.passes(&event));
+                prop_assert!(!wanted || sieve.may_pass(&event));
+            }
+        }
+    }
+}
+
+#[test]
+fn an_event_reaches_few_of_many_filters() {
+    let forms: [fn(u32) -> String; 9] = [
+        |n| format!("type == 't' and host == 'h{}' and value > {n}000", n % 10),
+        |n| format!("value >= {n} and value < {}", n + 1),
+        |n| format!("source under 'plant/{n}'"),
+        |n| format!("text contains 'code {n} '"),
+        |n| format!("text matches '\\w+ {n} s.*n'"),
+        |n| format!("host like '*-{n}'"),
+        |n| format!("ip in cidr('10.{}.{}.0/24')", n / 256, n % 256),
+        |n| format!("data.f{n}.x != 0"),
+        |n| format!("type in ['t', 'u'] and id in [{}]", (0..40).map(|i| format!("{n}{i:02},")).collect::<String>()),
+    ];
+    let buffer = scanned(
+        r#"{"type":"t","host":"h-7","value":7.5,"source":"plant/7/a","text":"code 7 seen","ip":"10.0.7.1",
+            "data":[{"f7.x":1}],"id":701}"#,
+    );
+    let event = Subject { json: buffer.get(0), context: Context::NONE };
+    for (place, form) in forms.iter().enumerate() {
+        let mut index = Index::default();
+        (0..500).rev().for_each(|n| _ = index.add(&filter(&form(n)), n));
+        assert_eq!(found(&mut index, &event), if place == 0 { vec![] } else { vec![7] }, "{}", form(7));
+        let mut reached = 0;
+        index.tree.search(&event, u64::MAX, |_| reached += 1);
+        assert!(reached <= 8, "{reached} reached of the form {}", form(7));
+    }
+}
+
+#[test]
+fn equal_filters_share_an_entry() {
+    let mut index = Index::default();
+    let entries: Vec<EntryId> = (0..40).map(|n| index.add(&filter(["a = 1.0", "1 == a"][n % 2]), n as u32)).collect();
+    assert_eq!(index.entries.len(), 1);
+    (0..39).for_each(|member| _ = index.remove(entries[0], member));
+    let buffer = scanned(r#"{"a":1}"#);
+    assert_eq!(found(&mut index, &Subject { json: buffer.get(0), context: Context::NONE }), [39]);
+}
+
+#[test]
+fn and_over_or_is_not_multiplied_out() {
+    let source = (0..200).map(|n| format!("(a{n} == 1 or b{n} == 2)")).collect::<Vec<_>>().join(" and ");
+    assert_eq!(plan::routes(&filter(&source).0).len(), 64);
+}
+
+#[test]
+fn the_sieve_holds_back_what_no_filter_wants() {
+    let mut builder = SieveBuilder::default();
+    builder.add(&filter("severity >= 9 and exists(host)"));
+    builder.add(&filter("message matches '(a|b)+c'"));
+    let sieve = builder.build();
+    let passes = |event| sieve.may_pass(&Subject { json: scanned(event).get(0), context: Context::NONE });
+    assert_eq!(
+        [r#"{"severity":8,"host":1}"#, r#"{"severity":9}"#, r#"{"severity":9,"host":1}"#].map(passes),
+        [false, false, true]
+    );
+}

@@ -1,0 +1,228 @@
+//! Runs a shape separately for each key, within the limits on state.
+
+use std::hash::BuildHasher;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
+use smallvec::SmallVec;
+
+use super::chain::{Chain, Link, List};
+use super::report::{Found, KEY_SEPARATOR, Report};
+use super::rule::{Correlation, ShapeKind};
+use super::shapes::{All, Sequence, Shape, Timer, Timers, Turn};
+use crate::event::{EventLimits, LaneId, Micros, Moment};
+use crate::expr::Subject;
+
+const KEY_BYTES: usize = 160;
+/// Overdue timers that each event runs. An event sets at most one, so a busy rule keeps up.
+const SWEEPS_PER_EVENT: usize = 2;
+
+/// What a stateful rule has done and holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct StateCounters {
+    pub(crate) matches: u64,
+    /// Events without a usable key.
+    pub(crate) skipped: u64,
+    /// Keys and attempts dropped at a limit.
+    pub(crate) evicted: u64,
+    pub(crate) keys: usize,
+    pub(crate) state_bytes: usize,
+}
+
+/// A stateful rule. Methods that can match replace `out` with the match and return its lane.
+pub(super) trait Matcher: Send {
+    /// Timers that report and are due before `now` must have been run.
+    fn on_event(&mut self, event: &Subject<'_>, now: Moment, out: &mut Vec<u8>) -> Option<LaneId>;
+    fn first_timer(&self) -> Option<Timer>;
+    /// Runs the first timer.
+    fn on_timer(&mut self, now: Moment, out: &mut Vec<u8>) -> Option<LaneId>;
+    fn reports_on_timers(&self) -> bool;
+    /// Evicts until the state measures at most `bytes`.
+    fn shrink_to(&mut self, bytes: usize, now: Micros);
+    fn counters(&self) -> &StateCounters;
+}
+
+pub(super) fn matcher(name: &str, rule: Correlation, limits: EventLimits) -> Box<dyn Matcher> {
+    match rule.shape {
+        ShapeKind::Sequence => Box::new(Keyed::new(Sequence::new(&rule), name, rule, limits)),
+        ShapeKind::All => Box::new(Keyed::new(All::new(&rule), name, rule, limits)),
+    }
+}
+
+struct Slot<T> {
+    hash: u64,
+    /// The key's values as canonical JSON, so that equal keys have equal bytes.
+    key: SmallVec<[u8; 24]>,
+    state: T,
+}
+
+struct Keyed<S: Shape> {
+    shape: S,
+    rule: Correlation,
+    report: Report,
+    timers: Timers,
+    slots: Chain<Slot<S::State>>,
+    /// The least recently used key first.
+    by_use: List,
+    by_key: HashTable<Link>,
+    hasher: DefaultHashBuilder,
+    /// The key of the event in hand.
+    key: Vec<u8>,
+    counters: StateCounters,
+}
+
+impl<S: Shape> Keyed<S> {
+    fn new(shape: S, name: &str, rule: Correlation, limits: EventLimits) -> Self {
+        Self {
+            shape,
+            report: Report::new(name, &rule, limits),
+            timers: Timers::new(rule.within),
+            rule,
+            slots: Chain::default(),
+            by_use: List::default(),
+            by_key: HashTable::new(),
+            hasher: DefaultHashBuilder::default(),
+            key: Vec::new(),
+            counters: StateCounters::default(),
+        }
+    }
+
+    /// False if a field of the key is missing, an array or an object.
+    fn read_key(&mut self, event: &Subject<'_>) -> bool {
+        self.key.clear();
+        self.key.shrink_to(1024);
+        self.rule.by.iter().all(|(_, field)| {
+            let value = field.value(event);
+            if value.is_scalar() {
+                value.write_canonical(&mut self.key);
+                self.key.push(KEY_SEPARATOR);
+            }
+            value.is_scalar()
+        })
+    }
+
+    /// The slot of the key in hand, now the most recently used.
+    fn slot(&mut self, create: bool) -> Option<Link> {
+        let hash = self.hasher.hash_one(&self.key);
+        if let Some(&link) = self.by_key.find(hash, |&link| *self.slots[link].key == *self.key) {
+            self.slots.detach(&mut self.by_use, link);
+            self.slots.attach(&mut self.by_use, link);
+            return Some(link);
+        }
+        create.then(|| {
+            let slot = Slot { hash, key: SmallVec::from_slice(&self.key), state: self.shape.new_state() };
+            let link = self.slots.push_back(&mut self.by_use, slot);
+            self.by_key.insert_unique(hash, link, |&link| self.slots[link].hash);
+            self.counters.keys += 1;
+            self.counters.state_bytes += KEY_BYTES + self.key.len();
+            link
+        })
+    }
+
+    /// Lets `change` work on a key's state, keeps the measure, and drops a key left with nothing.
+    fn update<T>(&mut self, link: Link, change: impl FnOnce(&mut Self) -> T) -> T {
+        self.counters.state_bytes -= S::bytes(&self.slots[link].state);
+        let outcome = change(self);
+        let bytes = S::bytes(&self.slots[link].state);
+        self.counters.state_bytes += bytes;
+        if bytes == 0 {
+            let slot = self.slots.remove(&mut self.by_use, link);
+            if let Ok(entry) = self.by_key.find_entry(slot.hash, |&other| other == link) {
+                entry.remove();
+            }
+            self.counters.keys -= 1;
+            self.counters.state_bytes -= KEY_BYTES + slot.key.len();
+            if self.by_key.is_empty() && self.by_key.capacity() > 4096 {
+                self.by_key = HashTable::new();
+            }
+        }
+        outcome
+    }
+
+    fn clear(&mut self, link: Link) {
+        self.update(link, |this| this.shape.clear(&mut this.slots[link].state, &mut this.timers));
+    }
+
+    fn write(&mut self, link: Link, found: Option<Found>, now: Moment, out: &mut Vec<u8>) -> Option<LaneId> {
+        let found = found?;
+        self.report.write(&self.slots[link].key, &found, now.wall, out);
+        self.counters.matches += 1;
+        found.events.last().map(|event| event.lane)
+    }
+
+    /// Runs the first timer if it is due and can report nothing. Tells whether it did.
+    fn sweep(&mut self, now: Micros) -> bool {
+        let due = self.timers.first().filter(|(timer, _)| timer.deadline < now && !self.shape.reports_on_timers());
+        due.map(|(_, link)| {
+            self.update(link, |this| this.shape.on_timer(&mut this.slots[link].state, &mut this.timers))
+        })
+        .is_some()
+    }
+}
+
+impl<S: Shape> Matcher for Keyed<S> {
+    fn on_event(&mut self, event: &Subject<'_>, now: Moment, out: &mut Vec<u8>) -> Option<LaneId> {
+        if !self.read_key(event) {
+            self.counters.skipped += 1;
+            return None;
+        }
+        (0..SWEEPS_PER_EVENT).all(|_| self.sweep(now.engine));
+        if self.rule.unless.as_ref().is_some_and(|unless| unless.passes(event)) {
+            let link = self.slot(false)?;
+            self.clear(link);
+            return None;
+        }
+        let steps = self.rule.steps.iter().rev().fold(0, |steps, step| steps << 1 | u64::from(step.test.passes(event)));
+        let link = self.slot(self.shape.starts(steps))?;
+        let lane = self.update(link, |this| {
+            let mut copy = None;
+            let turn = Turn {
+                key: link,
+                steps,
+                seq: event.context.seq,
+                now: now.engine,
+                hold: &mut || copy.get_or_insert_with(|| this.report.hold(event)).clone(),
+                evicted: &mut this.counters.evicted,
+            };
+            let found = this.shape.on_event(&mut this.slots[link].state, &mut this.timers, turn);
+            this.write(link, found, now, out)
+        });
+        self.shrink_to(self.rule.limits.memory_bytes, now.engine);
+        lane
+    }
+
+    fn first_timer(&self) -> Option<Timer> {
+        self.timers.first().map(|(timer, _)| timer)
+    }
+
+    fn on_timer(&mut self, now: Moment, out: &mut Vec<u8>) -> Option<LaneId> {
+        let (timer, link) = self.timers.first()?;
+        self.update(link, |this| {
+            let found = this.shape.on_timer(&mut this.slots[link].state, &mut this.timers);
+            this.write(link, found, now.at_engine(timer.deadline), out)
+        })
+    }
+
+    fn reports_on_timers(&self) -> bool {
+        self.shape.reports_on_timers()
+    }
+
+    fn shrink_to(&mut self, bytes: usize, now: Micros) {
+        while self.counters.keys > self.rule.limits.keys || self.counters.state_bytes > bytes {
+            // What has expired goes first, so that a late sweep changes no result.
+            if self.sweep(now) {
+                continue;
+            }
+            let Some(link) = self.by_use.front else { return };
+            self.counters.evicted += 1;
+            if self.counters.keys > 1 {
+                self.clear(link);
+            } else {
+                self.update(link, |this| this.shape.evict(&mut this.slots[link].state, &mut this.timers));
+            }
+        }
+    }
+
+    fn counters(&self) -> &StateCounters {
+        &self.counters
+    }
+}

@@ -1,0 +1,26 @@
+//! The deterministic core: rules, the index of filters, shapes and timers.
+//!
+//! Nothing here opens a socket, reads a clock or starts a thread, and no output depends on the
+//! order of a hash table.
+
+mod chain;
+mod index;
+mod keyed;
+mod machine;
+mod matchers;
+mod report;
+mod router;
+mod rule;
+mod rule_set;
+mod shapes;
+
+pub(crate) use index::{Filter, Sieve, SieveBuilder};
+pub(crate) use keyed::StateCounters;
+pub(crate) use machine::{Machine, Published, RuleCounters};
+pub(crate) use matchers::Matchers;
+pub(crate) use router::{Enrolment, Router};
+pub(crate) use rule::{Role, Rule};
+pub(crate) use rule_set::{RuleId, RuleNames, RuleSet, Source};
+
+#[cfg(test)]
+mod tests;

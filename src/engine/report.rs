@@ -1,0 +1,119 @@
+//! Keeps events as evidence, and writes a match as an event.
+
+use std::sync::Arc;
+
+use super::rule::Correlation;
+use crate::event::text::{write_integer, write_key, write_string};
+use crate::event::{EventLimits, LaneId, Seq, Timestamp};
+use crate::expr::Subject;
+
+/// Between the values of a key. Canonical JSON never has it.
+pub(super) const KEY_SEPARATOR: u8 = b'\n';
+const BUILT_IN: [&str; 7] = ["type", "rule", "time", "key", "count", "events", "truncated"];
+const TRUNCATED: &[u8] = br#","truncated":true"#;
+/// An event in a match lies inside the match's object and its `events` array.
+const LEVELS_ADDED: usize = 2;
+
+/// A rule's own copy of an event.
+#[derive(Clone, Debug)]
+pub(super) struct Held {
+    pub(super) seq: Seq,
+    pub(super) lane: LaneId,
+    /// `None` if no match could carry it.
+    text: Option<Arc<[u8]>>,
+}
+
+impl Held {
+    /// What this adds to a rule's measured state.
+    pub(super) fn bytes(&self) -> usize {
+        const OVERHEAD: usize = 96;
+        OVERHEAD + self.text.as_ref().map_or(0, |text| text.len())
+    }
+}
+
+/// The events that took part in a match.
+pub(super) struct Found {
+    pub(super) count: u64,
+    /// In order: all of them, or at least the last `evidence` and at least one.
+    pub(super) events: Vec<Held>,
+}
+
+/// The form of one rule's matches.
+pub(super) struct Report {
+    /// `{"type":…,"rule":…,"time":"`
+    opening: Vec<u8>,
+    key_names: Vec<String>,
+    evidence: usize,
+    limits: EventLimits,
+}
+
+impl Report {
+    pub(super) fn new(name: &str, rule: &Correlation, limits: EventLimits) -> Self {
+        let mut opening = b"{".to_vec();
+        for key in [b"type", b"rule"] {
+            write_key(&mut opening, key);
+            write_string(&mut opening, name.as_bytes());
+        }
+        opening.extend(br#","time":""#);
+        Self {
+            opening,
+            key_names: rule.by.iter().map(|(name, _)| name.clone()).collect(),
+            evidence: rule.evidence,
+            limits,
+        }
+    }
+
+    pub(super) fn hold(&self, event: &Subject<'_>) -> Held {
+        let room = self.limits.depth.saturating_sub(LEVELS_ADDED);
+        let fits = event.json.nodes().len() <= room || event.json.depth() <= room;
+        let text = (fits && self.evidence > 0).then(|| event.json.raw().into());
+        Held { seq: event.context.seq, lane: event.context.lane, text }
+    }
+
+    /// Replaces `out` with the match.
+    pub(super) fn write(&self, key: &[u8], found: &Found, time: Timestamp, out: &mut Vec<u8>) {
+        self.write_head(key, found.count, time, true, out);
+        if out.len() + b"]}".len() + TRUNCATED.len() > self.limits.bytes {
+            self.write_head(key, found.count, time, false, out);
+        }
+        let wanted = &found.events[found.events.len().saturating_sub(self.evidence)..];
+        // Each event is charged a comma, which leaves one over for the closing bracket.
+        let room = self.limits.bytes.saturating_sub(out.len() + 1);
+        let fitting = |mut room: usize| {
+            let mut fits = |held: &&Held| {
+                let left = held.text.as_ref().and_then(|text| room.checked_sub(text.len() + 1));
+                left.inspect(|&left| room = left).is_some()
+            };
+            wanted.iter().rev().take_while(&mut fits).count()
+        };
+        let truncated = fitting(room) < wanted.len();
+        let carried = if truncated { fitting(room.saturating_sub(TRUNCATED.len())) } else { wanted.len() };
+        for (index, text) in wanted[wanted.len() - carried..].iter().flat_map(|held| &held.text).enumerate() {
+            out.extend((index > 0).then_some(b','));
+            out.extend_from_slice(text);
+        }
+        out.push(b']');
+        out.extend_from_slice(if truncated { TRUNCATED } else { b"" });
+        out.push(b'}');
+    }
+
+    fn write_head(&self, key: &[u8], count: u64, time: Timestamp, repeat_key: bool, out: &mut Vec<u8>) {
+        let fields = || self.key_names.iter().zip(key.split(|&byte| byte == KEY_SEPARATOR));
+        let write_field = |out: &mut Vec<u8>, (name, value): (&String, &[u8])| {
+            write_key(out, name.as_bytes());
+            out.extend_from_slice(value);
+        };
+        out.clear();
+        out.extend_from_slice(&self.opening);
+        out.extend_from_slice(&time.text());
+        out.push(b'"');
+        fields()
+            .filter(|field| repeat_key && !BUILT_IN.contains(&field.0.as_str()))
+            .for_each(|field| write_field(out, field));
+        out.extend_from_slice(br#","key":{"#);
+        fields().for_each(|field| write_field(out, field));
+        out.extend_from_slice(br#"},"count":"#);
+        write_integer(out, count);
+        out.extend_from_slice(br#","events":["#);
+    }
+}

@@ -1,0 +1,246 @@
+//! Matches steps in order.
+//!
+//! An attempt cannot overtake an older one, since attempts in the same position fare alike. So
+//! each step keeps a queue of its attempts, oldest first, and one counter advances them all.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::history::History;
+use super::{Shape, Timers, Turn};
+use crate::engine::chain::{Chain, Link, List};
+use crate::engine::report::Found;
+use crate::engine::rule::Correlation;
+use crate::event::{Micros, Seq};
+
+const ATTEMPT_BYTES: usize = 96;
+
+/// A place where attempts wait: before a step that must occur, or for a last `absent` to run out.
+/// Sets of steps are bit masks.
+#[derive(Clone, Copy, Default)]
+struct Stage {
+    awaited: u64,
+    times: u32,
+    next: bool,
+    /// The `absent` steps just before the awaited one.
+    forbidden: u64,
+    /// The step before, if it has `repeat`.
+    collected: u64,
+}
+
+struct Attempt {
+    start: Seq,
+    /// The event that brought it to its stage.
+    last: Seq,
+    /// Its queue's `fitted` when it entered. The difference is how many copies it has filled.
+    entered: u32,
+    timer: Option<Link>,
+}
+
+/// The attempts at one stage. Those that have filled no copy yet are "fresh", and come last.
+#[derive(Clone, Copy, Default)]
+struct Queue {
+    attempts: List,
+    /// How many events have fitted the awaited step. It wraps.
+    fitted: u32,
+    /// No fresh attempt began earlier than this, and every other did.
+    fresh_from: Seq,
+}
+
+pub(in crate::engine) struct State {
+    queues: SmallVec<[Queue; 3]>,
+    attempts: u32,
+    history: History,
+}
+
+pub(in crate::engine) struct Sequence {
+    stages: Vec<Stage>,
+    attempts: Chain<Attempt>,
+    max_attempts: usize,
+    evidence: usize,
+}
+
+impl Sequence {
+    pub(in crate::engine) fn new(rule: &Correlation) -> Self {
+        let mut stages = Vec::new();
+        let mut stage = Stage::default();
+        for (index, step) in rule.steps.iter().enumerate() {
+            let bit = 1 << index;
+            if step.absent {
+                stage.forbidden |= bit;
+            } else {
+                stages.push(Stage { awaited: bit, times: step.times, next: step.next, ..stage });
+                stage = Stage { collected: if step.repeat { bit } else { 0 }, ..Stage::default() };
+            }
+        }
+        stages.extend((stage.forbidden != 0).then_some(stage));
+        Self { stages, attempts: Chain::default(), max_attempts: rule.limits.attempts, evidence: rule.evidence }
+    }
+
+    /// The oldest attempt, and its stage.
+    fn oldest(state: &State) -> Option<(usize, Link)> {
+        state.queues.iter().enumerate().rev().find_map(|(stage, queue)| Some((stage, queue.attempts.front?)))
+    }
+
+    fn is_fresh(&self, queue: &Queue, link: Link) -> bool {
+        self.attempts[link].entered == queue.fitted
+    }
+
+    fn last_fresh(&self, queue: &Queue) -> Option<Link> {
+        queue.attempts.back.filter(|&link| self.is_fresh(queue, link))
+    }
+
+    fn end(&mut self, state: &mut State, timers: &mut Timers, stage: usize, link: Link) {
+        timers.cancel(self.attempts.remove(&mut state.queues[stage].attempts, link).timer);
+        state.attempts -= 1;
+    }
+
+    fn end_oldest_while(&mut self, state: &mut State, timers: &mut Timers, ends: impl Fn(&Attempt, &Timers) -> bool) {
+        while let Some((stage, link)) = Self::oldest(state).filter(|&(_, link)| ends(&self.attempts[link], timers)) {
+            self.end(state, timers, stage, link);
+        }
+    }
+
+    /// Ends the attempts whose timers are due but have not been run.
+    fn expire(&mut self, state: &mut State, timers: &mut Timers, now: Micros) {
+        self.end_oldest_while(state, timers, |attempt, timers| timers.is_due(attempt.timer, now));
+    }
+
+    /// Lets go of the events that ended attempts held.
+    fn release(&self, state: &mut State) {
+        match Self::oldest(state) {
+            Some((_, link)) => state.history.forget_before(self.attempts[link].start),
+            None => state.history = History::default(),
+        }
+        if state.history.is_untidy() {
+            let living = state.queues.iter().rev().flat_map(|queue| self.attempts.iter(queue.attempts));
+            let starts: Vec<Seq> = living.map(|attempt| attempt.start).collect();
+            state.history.tidy(&starts, self.evidence);
+        }
+    }
+
+    fn begin(&mut self, state: &mut State, timers: &mut Timers, turn: &Turn<'_>) {
+        let queue = &mut state.queues[0];
+        let timer = timers.set(turn.key, turn.now, turn.seq);
+        let attempt = Attempt { start: turn.seq, last: turn.seq, entered: queue.fitted, timer };
+        self.attempts.push_back(&mut queue.attempts, attempt);
+        state.attempts += 1;
+    }
+
+    /// Applies the event to the attempts at one stage. Returns the start of one that completes.
+    fn visit(&mut self, state: &mut State, timers: &mut Timers, index: usize, turn: &mut Turn<'_>) -> Option<Seq> {
+        let stage = self.stages[index];
+        if turn.steps & stage.forbidden != 0 {
+            while let Some(link) = self.last_fresh(&state.queues[index]) {
+                self.end(state, timers, index, link);
+            }
+        }
+        let queue = state.queues[index];
+        let (oldest, youngest) = (queue.attempts.front?, queue.attempts.back?);
+        if turn.steps & stage.awaited != 0 {
+            state.history.push((turn.hold)(), self.attempts[oldest].start..=self.attempts[youngest].start);
+            return self.advance(state, index, turn.seq);
+        }
+        let collects = turn.steps & stage.collected != 0 && self.is_fresh(&queue, youngest);
+        if collects {
+            state.history.push((turn.hold)(), queue.fresh_from..=self.attempts[youngest].start);
+        }
+        while let Some(link) = state.queues[index].attempts.front.filter(|_| stage.next) {
+            if collects && self.is_fresh(&queue, link) {
+                break;
+            }
+            self.end(state, timers, index, link);
+        }
+        None
+    }
+
+    /// Fills one copy for all attempts at a stage, and moves on those that have filled the last.
+    fn advance(&mut self, state: &mut State, index: usize, seq: Seq) -> Option<Seq> {
+        let (queue, later) = state.queues[index..].split_first_mut()?;
+        queue.fitted = queue.fitted.wrapping_add(1);
+        while let Some(link) = queue.attempts.front {
+            let Attempt { start, entered, .. } = self.attempts[link];
+            if queue.fitted.wrapping_sub(entered) < self.stages[index].times {
+                break;
+            }
+            let Some(target) = later.first_mut() else { return Some(start) };
+            if self.last_fresh(target).is_none() {
+                target.fresh_from = start;
+            }
+            self.attempts.detach(&mut queue.attempts, link);
+            self.attempts.attach(&mut target.attempts, link);
+            let attempt = &mut self.attempts[link];
+            (attempt.entered, attempt.last) = (target.fitted, seq);
+        }
+        None
+    }
+}
+
+impl Shape for Sequence {
+    type State = State;
+
+    fn reports_on_timers(&self) -> bool {
+        self.stages.last().is_some_and(|stage| stage.awaited == 0)
+    }
+
+    fn starts(&self, steps: u64) -> bool {
+        steps & self.stages[0].awaited != 0
+    }
+
+    fn new_state(&self) -> State {
+        State { queues: smallvec![Queue::default(); self.stages.len()], attempts: 0, history: History::default() }
+    }
+
+    fn on_event(&mut self, state: &mut State, timers: &mut Timers, mut turn: Turn<'_>) -> Option<Found> {
+        self.expire(state, timers, turn.now);
+        // The last stage first, so that no attempt uses the event twice.
+        for index in (0..self.stages.len()).rev() {
+            if index == 0 && self.starts(turn.steps) {
+                self.begin(state, timers, &turn);
+            }
+            if let Some(start) = self.visit(state, timers, index, &mut turn) {
+                let found = state.history.of(start, turn.seq);
+                self.clear(state, timers);
+                return Some(found);
+            }
+        }
+        if state.attempts as usize > self.max_attempts {
+            self.evict(state, timers);
+            *turn.evicted += 1;
+        }
+        self.release(state);
+        None
+    }
+
+    fn on_timer(&mut self, state: &mut State, timers: &mut Timers) -> Option<Found> {
+        let (stage, link) = Self::oldest(state)?;
+        let Attempt { start, last, .. } = self.attempts[link];
+        let found = (self.stages[stage].awaited == 0).then(|| state.history.of(start, last));
+        let used_up = if found.is_some() { last } else { start };
+        self.end_oldest_while(state, timers, |attempt, _| attempt.start <= used_up);
+        self.release(state);
+        found
+    }
+
+    fn evict(&mut self, state: &mut State, timers: &mut Timers) {
+        // Of equally crowded steps the earliest, whose attempts have least to lose.
+        let crowded = state.queues.iter().enumerate().rev().max_by_key(|(_, queue)| queue.attempts.len);
+        if let Some((stage, link)) = crowded.and_then(|(stage, queue)| Some((stage, queue.attempts.front?))) {
+            self.end(state, timers, stage, link);
+            self.release(state);
+        }
+    }
+
+    fn clear(&mut self, state: &mut State, timers: &mut Timers) {
+        self.end_oldest_while(state, timers, |_, _| true);
+        self.release(state);
+    }
+
+    fn bytes(state: &State) -> usize {
+        match state.attempts {
+            0 => 0,
+            attempts => {
+                attempts as usize * ATTEMPT_BYTES + state.queues.len() * size_of::<Queue>() + state.history.bytes()
+            }
+        }
+    }
+}

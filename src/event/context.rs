@@ -1,0 +1,59 @@
+//! What the daemon knows about an event, apart from its bytes.
+
+use serde::{Deserialize, Serialize};
+
+use super::Timestamp;
+
+/// An event's place in the one order, from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Seq(pub(crate) u64);
+
+impl Seq {
+    pub(crate) fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+
+    pub(crate) fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+}
+
+/// A lane's position among the configured ones, the most urgent first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct LaneId(pub(crate) u8);
+
+impl LaneId {
+    pub(crate) fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+/// Who sent an event.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Supplier {
+    /// The name given in `HELLO`.
+    pub(crate) name: Option<String>,
+    /// The IP address.
+    pub(crate) peer: Option<String>,
+}
+
+impl Supplier {
+    /// The supplier of matches, and of events that are read from a file.
+    pub(crate) const NOBODY: &'static Self = &Self { name: None, peer: None };
+}
+
+/// The values of an event's `$` fields.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Context<'a> {
+    pub(crate) seq: Seq,
+    pub(crate) time: Timestamp,
+    pub(crate) lane: LaneId,
+    pub(crate) lane_name: &'a str,
+    pub(crate) supplier: &'a Supplier,
+}
+
+impl Context<'static> {
+    /// For an event that no daemon has seen.
+    pub(crate) const NONE: Self =
+        Self { seq: Seq(0), time: Timestamp(0), lane: LaneId(0), lane_name: "normal", supplier: Supplier::NOBODY };
+}

@@ -1,0 +1,23 @@
+//! What an event is: JSON scanning, field paths, values, times and syslog.
+
+mod buffer;
+mod context;
+mod json;
+mod number;
+mod owned;
+mod path;
+mod scan;
+pub(crate) mod syslog;
+pub(crate) mod text;
+pub(crate) mod time;
+mod value;
+
+pub(crate) use buffer::{EventBuffer, EventLimits};
+pub(crate) use context::{Context, LaneId, Seq, Supplier};
+pub(crate) use json::{Json, Kind, Node};
+pub(crate) use number::Number;
+pub use owned::{Event, EventError};
+pub(crate) use path::{Path, PathBuilder};
+pub(crate) use scan::{Fault, ScanError};
+pub(crate) use time::{Micros, Moment, Timestamp};
+pub(crate) use value::Value;

@@ -1,0 +1,207 @@
+//! What must hold for any input to each parser. Run by `tests/fuzz`, and by seeded tests here.
+
+use std::io::Read;
+
+use jiff::tz::TimeZone;
+
+use crate::Config;
+use crate::engine::{Filter, Router};
+use crate::event::syslog::{SyslogParser, Years};
+use crate::event::{Context, EventBuffer, EventLimits, Timestamp, Value};
+use crate::expr::Subject;
+use crate::ingest::files::{EventReader, Format};
+use crate::ingest::{Framing, frames};
+use crate::protocol::{Address, Command};
+
+/// The scanner accepts the objects that `serde_json` does, and finds the same values in them.
+pub fn json(data: &[u8]) {
+    let mut buffer = EventBuffer::default();
+    let scanned = buffer.push(data, EventLimits { bytes: usize::MAX, depth: 100 });
+    if scanned.is_err_and(|error| matches!(error.fault, crate::event::Fault::TooDeep { .. })) {
+        return;
+    }
+    let valid = std::str::from_utf8(data).is_ok_and(|text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok());
+    assert_eq!(scanned.is_ok(), valid && data.trim_ascii_start().starts_with(b"{"));
+    // `serde_json` has no value for half a surrogate pair, or for a number beyond the doubles.
+    if let (Some(event), Ok(expected)) = (buffer.last(), serde_json::from_slice(data)) {
+        assert_same(&event.value(), &expected);
+    }
+}
+
+fn assert_same(found: &Value<'_>, expected: &serde_json::Value) {
+    use serde_json::Value as Theirs;
+    match (found, expected) {
+        (Value::Missing, Theirs::Null) => {}
+        (Value::Bool(found), Theirs::Bool(expected)) => assert_eq!(found, expected),
+        (Value::Text(found), Theirs::String(expected)) => assert_eq!(**found, *expected.as_bytes()),
+        (Value::Number(found), Theirs::Number(expected)) => match expected.as_i128() {
+            Some(integer) => assert_eq!(found.integer(), Some(integer)),
+            None => assert_eq!(Some(found.to_f64()), expected.as_f64()),
+        },
+        (Value::Array(found), Theirs::Array(expected)) => {
+            assert_eq!(found.children().count(), expected.len());
+            found.children().zip(expected).for_each(|(found, expected)| assert_same(&found.value(), expected));
+        }
+        (Value::Object(found), Theirs::Object(expected)) => {
+            assert!(found.children().all(|member| expected.contains_key(&*String::from_utf8_lossy(&member.key()))));
+            for (key, expected) in expected {
+                assert_same(&found.get(key.as_bytes()).expect("the key is found").value(), expected);
+            }
+        }
+        _ => panic!("{found:?} is not {expected}"),
+    }
+}
+
+/// The first line is an expression and the rest an event. An error lies within the expression;
+/// otherwise the index agrees with plain evaluation.
+pub fn expression(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    let (source, event) = text.split_once('\n').unwrap_or((&text, r#"{"a":[1,"a"],"b":{"a":2.5},"c":"10.0.0.1"}"#));
+    let expression = match crate::expr::parse(source, 4096) {
+        Ok(expression) => expression,
+        Err(error) => return assert!(source.get(error.span).is_some()),
+    };
+    let mut buffer = EventBuffer::default();
+    if buffer.push(event.as_bytes(), EventLimits::default()).is_ok() {
+        let event = Subject { json: buffer.get(0), context: Context::NONE };
+        let (mut router, mut found) = (Router::default(), 0);
+        let enrolment = router.add(None, &Filter::new(expression.clone()), 0);
+        router.find(None, &event, |_| found += 1);
+        assert_eq!(found, u32::from(expression.passes(&event)));
+        router.remove(enrolment, 0);
+    }
+}
+
+/// Any text becomes a valid event.
+pub fn syslog(data: &[u8]) {
+    let mut parser = SyslogParser::new(TimeZone::fixed(jiff::tz::offset(-5)), Years::NearPrevious);
+    for line in data.split(|&byte| byte == b'\n') {
+        let mut out = Vec::new();
+        parser.write_event(line, Timestamp(1_800_000_000_000_000), &mut out);
+        let event: serde_json::Value = serde_json::from_slice(&out).expect("the event is valid");
+        assert_eq!(event["type"], "syslog");
+        // A time in any spelling is read or refused; it does not panic.
+        Timestamp::read(&Value::Text(line.into()), &TimeZone::UTC).map(Timestamp::text);
+    }
+}
+
+/// Frames do not depend on where reads end.
+pub fn framing(data: &[u8]) {
+    for framing in [Framing::Lines, Framing::Syslog] {
+        let whole = frames(framing, 24, [data]);
+        for piece in [1, 2, 7] {
+            assert_eq!(frames(framing, 24, data.chunks(piece)), whole);
+        }
+    }
+}
+
+/// A command is read, or refused with one line of JSON.
+pub fn command(data: &[u8]) {
+    if let Err(failure) = Command::parse(data, 4096) {
+        let line = failure.encode();
+        assert_eq!(memchr::memchr(b'\n', &line), Some(line.len() - 1));
+    }
+}
+
+/// A URL that is read prints as one that reads the same. A faulty configuration gets a report.
+pub fn config(data: &[u8]) {
+    let text = String::from_utf8_lossy(data);
+    if let Ok(address) = text.parse::<Address>() {
+        assert_eq!(address.to_string().parse(), Ok(address));
+    }
+    // Reading a listener looks its host up, and nothing here may reach the network. An escape
+    // could spell that key too.
+    if !text.contains("listen")
+        && !text.lines().any(|line| line.split('=').next().is_some_and(|key| key.contains('\\')))
+    {
+        assert!(Config::from_toml(&text).err().is_none_or(|error| error.to_string().starts_with("error")));
+    }
+}
+
+/// A file's events and errors do not depend on where reads end.
+pub fn file(data: &[u8]) {
+    if !data.starts_with(&[0x1f, 0x8b]) {
+        assert_eq!(read_file(data, 3, Some(Format::Json)), read_file(data, usize::MAX, Some(Format::Json)));
+        read_file(data, usize::MAX, None);
+    }
+}
+
+/// Reads `data`, at most `piece` bytes at a time, into `"line: event"` and `"line! message"`.
+pub(crate) fn read_file(data: &[u8], piece: usize, format: Option<Format>) -> Vec<String> {
+    struct Pieces(std::io::Cursor<Vec<u8>>, usize);
+    impl Read for Pieces {
+        fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+            self.0.by_ref().take(self.1 as u64).read(buffer)
+        }
+    }
+    let source = Pieces(std::io::Cursor::new(data.to_vec()), piece);
+    let mut reader =
+        EventReader::new(source, format, EventLimits { bytes: 200, depth: 8 }, TimeZone::UTC).expect("it is in memory");
+    let mut found = Vec::new();
+    let mut sink = |line, item: Result<crate::event::Json<'_>, String>| match item {
+        Ok(event) => found.push(format!("{line}: {}", String::from_utf8_lossy(event.raw()))),
+        Err(message) => found.push(format!("{line}! {message}")),
+    };
+    while reader.read(&mut sink).expect("it is in memory") {}
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+
+    use crate::testing::generate::{damaged, event, expression};
+
+    fn text(samples: &'static [&'static str]) -> impl Strategy<Value = Vec<u8>> {
+        damaged(select(samples).prop_map(str::to_owned))
+    }
+
+    const SYSLOG: &[&str] = &[
+        "<38>1 2026-12-10T07:55:46.5+01:00 host sshd 7 ID1 [x@1 a=\"é\\]\"] text",
+        "21 <13>Dec  1 06:55:46 h5 <1>é\n2026-12-10 06:55:46 host app[7]: text",
+    ];
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(2000))]
+
+        #[test]
+        fn the_scanner_agrees_with_serde_json(data in damaged(event())) {
+            super::json(&data);
+        }
+
+        #[test]
+        fn decimals_are_read_as_serde_json_reads_them(mantissa in any::<i64>(), cut in 0..19_u32, point in 1..19_usize) {
+            let digits = format!("{:019}", (mantissa / 10_i64.pow(cut)).unsigned_abs());
+            let (whole, fraction) = digits.split_at(point);
+            super::json(format!("{{\"n\":-{}.{fraction}}}", whole.parse::<u64>().unwrap()).as_bytes());
+        }
+
+        #[test]
+        fn damaged_expressions_are_refused_or_indexed_rightly(source in damaged(expression()), event in event()) {
+            super::expression(&[&source, &b"\n"[..], event.as_bytes()].concat());
+        }
+
+        #[test]
+        fn damaged_syslog_is_framed_and_read(data in text(SYSLOG)) {
+            super::syslog(&data);
+            super::framing(&data);
+        }
+
+        #[test]
+        fn damaged_commands_and_settings_are_refused_cleanly(
+            command in text(&["SUB a == 'é'", r#"SUB {"id":1,"by":"é.a","sequence":["a",{"where":"b"}],"within":"1s"}"#]),
+            toml in text(&["[[rule]]\nname = 'é'\nwhere = \"a == \\\"é\\\" and\"\nall = ['a']", "udp://[::1]:80"]),
+        ) {
+            super::command(&command);
+            super::config(&toml);
+        }
+
+        #[test]
+        fn damaged_files_are_read_alike_in_any_pieces(
+            data in damaged((event(), event(), select(&["\n", ",", "\n[", ",\r\n  "][..])).prop_map(|(a, b, gap)| a + gap + &b)),
+        ) {
+            super::file(&data);
+        }
+    }
+}

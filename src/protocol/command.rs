@@ -1,0 +1,193 @@
+//! What clients send.
+
+use std::time::Duration;
+
+use super::subscription::read_id;
+use super::{ErrorCode, Failure, Spec};
+use crate::document::{Cause, Checked, Content, Item, Member, Problem, parse_json};
+use crate::event::text::{self, BYTE_ORDER_MARK};
+use crate::event::{Fault, ScanError};
+use crate::expr::{Mistake, likely};
+
+const MAX_NAME_BYTES: usize = 256;
+const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(10);
+const LONGEST_HEARTBEAT: Duration = Duration::from_secs(86_400);
+
+/// One line from a client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Line<'a> {
+    Blank,
+    Event(&'a [u8]),
+    Command(&'a [u8]),
+}
+
+impl<'a> Line<'a> {
+    #[inline]
+    pub(crate) fn classify(line: &'a [u8]) -> Self {
+        if line.first() == Some(&b'{') {
+            return Self::Event(line);
+        }
+        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+        match line.trim_ascii_start().first() {
+            None => Self::Blank,
+            Some(b'{') => Self::Event(line),
+            Some(_) => Self::Command(line),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub(crate) enum Verb {
+    Hello,
+    Sub,
+    Unsub,
+    Pause,
+    Resume,
+    Sync,
+    Ping,
+    Status,
+}
+
+const VERBS: [(&str, Verb); 8] = [
+    ("hello", Verb::Hello),
+    ("sub", Verb::Sub),
+    ("unsub", Verb::Unsub),
+    ("pause", Verb::Pause),
+    ("resume", Verb::Resume),
+    ("sync", Verb::Sync),
+    ("ping", Verb::Ping),
+    ("status", Verb::Status),
+];
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Hello {
+    pub(crate) name: Option<String>,
+    pub(crate) lane: Option<String>,
+    pub(crate) heartbeat: Option<Duration>,
+    pub(crate) cookie: Option<String>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Command {
+    Hello(Hello),
+    Sub(Box<Spec>),
+    Unsub(String),
+    Pause(String),
+    Resume(String),
+    Sync,
+    Ping,
+    /// With the most connections and subscriptions to list.
+    Status(usize),
+}
+
+impl Command {
+    pub(crate) const LISTED_BY_DEFAULT: usize = 1000;
+
+    pub(crate) fn parse(line: &[u8], expression_bytes: usize) -> Result<Self, Failure> {
+        let trimmed = line.trim_ascii_start();
+        let (word, argument) = trimmed.split_at(trimmed.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
+        let known = VERBS.iter().find(|(name, _)| name.as_bytes().eq_ignore_ascii_case(word));
+        let separated = argument.first().is_none_or(|&next| next.is_ascii_whitespace() || next == b'{');
+        let Some(&(_, verb)) = known.filter(|_| separated) else {
+            return Err(unknown_verb(trimmed, word));
+        };
+        let arguments = read_arguments(verb, line, line.len() - argument.trim_ascii_start().len());
+        let command = arguments.and_then(|arguments| {
+            Self::read(verb, &arguments, expression_bytes).map_err(|problem| Failure::from_problem(&problem, verb))
+        });
+        command.map_err(|failure| failure.of(verb))
+    }
+
+    fn read(verb: Verb, arguments: &Item, expression_bytes: usize) -> Checked<Self> {
+        let id = || arguments.table(&[&["id"]])?.require("id", read_id);
+        Ok(match verb {
+            Verb::Hello => Self::Hello(Hello::read(arguments)?),
+            Verb::Sub => Self::Sub(Box::new(Spec::read(arguments, expression_bytes)?)),
+            Verb::Unsub => Self::Unsub(id()?),
+            Verb::Pause => Self::Pause(id()?),
+            Verb::Resume => Self::Resume(id()?),
+            Verb::Sync => arguments.table(&[]).map(|_| Self::Sync)?,
+            Verb::Ping => arguments.table(&[]).map(|_| Self::Ping)?,
+            Verb::Status => {
+                let limit = arguments.table(&[&["limit"]])?.get("limit", |item| item.integer(0..=10_000))?;
+                Self::Status(limit.unwrap_or(Self::LISTED_BY_DEFAULT))
+            }
+        })
+    }
+
+    pub(crate) fn verb(&self) -> Verb {
+        match self {
+            Self::Hello(_) => Verb::Hello,
+            Self::Sub(_) => Verb::Sub,
+            Self::Unsub(_) => Verb::Unsub,
+            Self::Pause(_) => Verb::Pause,
+            Self::Resume(_) => Verb::Resume,
+            Self::Sync => Verb::Sync,
+            Self::Ping => Verb::Ping,
+            Self::Status(_) => Verb::Status,
+        }
+    }
+}
+
+/// The text of `line` from `start` on, as a table. `SUB expression` stands for its `where`.
+fn read_arguments(verb: Verb, line: &[u8], start: usize) -> Result<Item, Failure> {
+    let table = |members| Item { content: Content::Table(members), span: 0..0 };
+    match line[start..].trim_ascii_end() {
+        [] => Ok(table(Vec::new())),
+        json @ [b'{', ..] => parse_json(json).map_err(|error| {
+            Failure::new(error.fault.into(), ScanError { offset: error.offset + start, ..error }.describe(line))
+        }),
+        expression if verb == Verb::Sub => {
+            let source = std::str::from_utf8(expression).map_err(|error| {
+                let error = ScanError { fault: Fault::InvalidUtf8, offset: error.valid_up_to() };
+                Failure::new(ErrorCode::BadExpression, error.describe(expression))
+            })?;
+            let item = Item { content: Content::Text(source.to_owned()), span: 0..0 };
+            Ok(table(vec![Member { key: "where".to_owned(), key_span: 0..0, item }]))
+        }
+        _ => Err(Failure::new(ErrorCode::BadCommand, "expected a JSON object, or nothing, after the verb")),
+    }
+}
+
+fn unknown_verb(line: &[u8], word: &[u8]) -> Failure {
+    let shown = text::excerpt(line.split(u8::is_ascii_whitespace).next().unwrap_or(line));
+    let message = match likely(&String::from_utf8_lossy(word), VERBS.map(|verb| verb.0)) {
+        Some(verb) => format!("unknown command `{shown}`; did you mean {}?", verb.to_uppercase()),
+        None => format!("`{shown}` is neither a command nor an event; an event is a JSON object on one line"),
+    };
+    Failure::new(ErrorCode::BadCommand, message)
+}
+
+impl Hello {
+    fn read(arguments: &Item) -> Checked<Self> {
+        let table = arguments.table(&[&["name", "lane", "heartbeat", "cookie"]])?;
+        let word = |item: &Item| match item.text()? {
+            text if text.len() > MAX_NAME_BYTES => Err(item.problem(format!("at most {MAX_NAME_BYTES} bytes"))),
+            text => Ok(text.to_owned()),
+        };
+        let heartbeat = table.get("heartbeat", |item| match item.duration()? {
+            period if (SHORTEST_HEARTBEAT..=LONGEST_HEARTBEAT).contains(&period) => Ok(period),
+            _ => Err(item.problem("expected a period from 10ms to 24h")),
+        })?;
+        Ok(Self {
+            name: table.get("name", word)?,
+            lane: table.get("lane", word)?,
+            heartbeat,
+            cookie: table.get("cookie", word)?,
+        })
+    }
+}
+
+impl Failure {
+    pub(crate) fn from_problem(problem: &Problem, verb: Verb) -> Self {
+        let code = match problem.cause() {
+            Cause::Expression(Mistake::Syntax) => ErrorCode::BadExpression,
+            Cause::Expression(Mistake::TooLarge) => ErrorCode::TooLarge,
+            Cause::Expression(Mistake::TooDeep) => ErrorCode::TooDeep,
+            Cause::Setting if verb == Verb::Sub => ErrorCode::BadRule,
+            Cause::Setting => ErrorCode::BadCommand,
+        };
+        Self::new(code, problem.one_line())
+    }
+}

@@ -1,0 +1,178 @@
+//! The lines that a subscription produces: deliveries and gap notices.
+
+use serde::Serialize;
+
+use crate::event::text::{write_integer, write_key, write_string};
+use crate::event::{Seq, Supplier, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum GapReason {
+    /// The subscription's queue was full.
+    Overflow,
+    /// The daemon reached `limits.memory`.
+    Memory,
+    /// The consumer's lane fell too far behind suppliers that it cannot slow.
+    Lag,
+    /// A delivery did not fit a datagram.
+    TooLarge,
+    /// The subscription ended while it was paused.
+    Unsubscribed,
+    Shutdown,
+}
+
+/// Deliveries that a subscription should have had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Gap {
+    /// `None` where the range was never evaluated.
+    pub(crate) lost: Option<u64>,
+    pub(crate) first: Seq,
+    pub(crate) last: Seq,
+    pub(crate) reason: GapReason,
+}
+
+impl Gap {
+    /// Extends this gap over the one that follows it. An unknown count, and its reason, prevail.
+    pub(crate) fn absorb(&mut self, later: Self) {
+        if later.lost.is_none() {
+            self.reason = later.reason;
+        }
+        self.lost = self.lost.zip(later.lost).map(|(earlier, later)| earlier + later);
+        self.last = later.last;
+    }
+}
+
+fn open(out: &mut Vec<u8>, id: &str) {
+    out.extend_from_slice(br#"{"sub":"#);
+    write_string(out, id.as_bytes());
+}
+
+pub(crate) fn write_gap(out: &mut Vec<u8>, id: &str, gap: &Gap) {
+    open(out, id);
+    write_key(out, b"gap");
+    serde_json::to_writer(&mut *out, gap).expect("a vector takes every write");
+    out.extend_from_slice(b"}\n");
+}
+
+/// Tells an idle UDP session how much it should have heard of, in deliveries and in gaps.
+pub(crate) fn write_position(out: &mut Vec<u8>, id: &str, delivered: u64, lost: u64) {
+    open(out, id);
+    for (key, count) in [(&b"n"[..], delivered), (b"lost", lost)] {
+        write_key(out, key);
+        write_integer(out, count);
+    }
+    out.extend_from_slice(b"}\n");
+}
+
+/// Writes deliveries. The text before the event is kept from one to the next, since within a
+/// batch only the last digits of `seq` change.
+#[derive(Default)]
+pub(crate) struct Envelope {
+    /// `{"sub":ID,"seq":SEQ,"time":TIME,"event":`
+    head: Vec<u8>,
+    digits: std::ops::Range<usize>,
+    /// What `head` shows, unless it has only the id.
+    shown: Option<(Seq, Timestamp)>,
+    time: Option<(Timestamp, [u8; Timestamp::TEXT_BYTES])>,
+}
+
+const EVENT_KEY: &[u8] = br#","event":"#;
+
+impl Envelope {
+    /// Makes the deliveries that follow be for subscription `id`.
+    pub(crate) fn address(&mut self, id: &str) {
+        self.head.clear();
+        open(&mut self.head, id);
+        self.head.extend_from_slice(br#","seq":"#);
+        self.digits = self.head.len()..self.head.len();
+        self.shown = None;
+    }
+
+    #[inline]
+    pub(crate) fn write(&mut self, out: &mut Vec<u8>, seq: Seq, time: Timestamp, event: &[u8]) {
+        self.show(seq, time);
+        out.reserve(self.head.len() + event.len() + 2);
+        out.extend_from_slice(&self.head);
+        out.extend_from_slice(event);
+        out.extend_from_slice(b"}\n");
+    }
+
+    /// As [`write`](Self::write), with UDP's `n`, or with the supplier and the name of the lane.
+    pub(crate) fn write_with(
+        &mut self,
+        out: &mut Vec<u8>,
+        (seq, time): (Seq, Timestamp),
+        n: Option<u64>,
+        meta: Option<(&Supplier, &str)>,
+        event: &[u8],
+    ) {
+        self.show(seq, time);
+        out.extend_from_slice(&self.head[..self.head.len() - EVENT_KEY.len()]);
+        if let Some(n) = n {
+            write_key(out, b"n");
+            write_integer(out, n);
+        }
+        if let Some((supplier, lane)) = meta {
+            let fields =
+                [("supplier", supplier.name.as_deref()), ("peer", supplier.peer.as_deref()), ("lane", Some(lane))];
+            for (key, value) in fields.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+                write_key(out, key.as_bytes());
+                write_string(out, value.as_bytes());
+            }
+        }
+        out.extend_from_slice(EVENT_KEY);
+        out.extend_from_slice(event);
+        out.extend_from_slice(b"}\n");
+    }
+
+    #[inline]
+    fn show(&mut self, seq: Seq, time: Timestamp) {
+        let step = self.shown.filter(|shown| shown.1 == time).and_then(|shown| seq.0.checked_sub(shown.0.0));
+        if !step.is_some_and(|step| add_to_digits(&mut self.head[self.digits.clone()], step)) {
+            self.rewrite(seq, time);
+        }
+        self.shown = Some((seq, time));
+    }
+
+    fn rewrite(&mut self, seq: Seq, time: Timestamp) {
+        self.head.truncate(self.digits.start);
+        write_integer(&mut self.head, seq.0);
+        self.digits.end = self.head.len();
+        self.time.take_if(|known| known.0 != time);
+        self.head.extend_from_slice(br#","time":""#);
+        self.head.extend_from_slice(&self.time.get_or_insert_with(|| (time, time.text())).1);
+        self.head.push(b'"');
+        self.head.extend_from_slice(EVENT_KEY);
+    }
+}
+
+/// False if the sum needs more digits.
+#[inline]
+fn add_to_digits(digits: &mut [u8], mut carry: u64) -> bool {
+    for digit in digits.iter_mut().rev() {
+        let sum = u64::from(*digit - b'0') + carry;
+        (*digit, carry) = (b'0' + (sum % 10) as u8, sum / 10);
+        if carry == 0 {
+            return true;
+        }
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_delivery_shows_its_own_seq_and_time() {
+        let mut envelope = Envelope::default();
+        envelope.address("a\"b");
+        for (seq, micros) in [(8, 1), (9, 1), (10, 1), (10, 1), (99, 1), (163, 1), (164, 2), (7, 2)] {
+            let mut out = Vec::new();
+            envelope.write(&mut out, Seq(seq), Timestamp(micros), b"{}");
+            let expected =
+                format!(r#"{{"sub":"a\"b","seq":{seq},"time":"1970-01-01T00:00:00.00000{micros}Z","event":{{}}}}"#);
+            assert_eq!(String::from_utf8(out).unwrap(), expected + "\n");
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! The line protocol as types, shared by the daemon and the client. No I/O.
+
+mod address;
+mod command;
+mod delivery;
+mod reply;
+pub(crate) mod status;
+mod subscription;
+
+pub(crate) use address::{Address, DEFAULT_PORT, Dialect, Transport};
+pub(crate) use command::{Command, Hello, Line, Verb};
+pub(crate) use delivery::{Envelope, Gap, GapReason, write_gap, write_position};
+pub(crate) use reply::{ErrorCode, Failure, Greeting, HEARTBEAT, Reply, Subscribed, Synced};
+pub(crate) use subscription::{Options, Overflow, Spec};
+
+pub(crate) const VERSION: u32 = 1;
+/// A `HELLO` that asks for a cookie is at least this long, so that its reply amplifies nothing.
+pub(crate) const PADDED_HELLO_BYTES: usize = 128;
+/// The most that UDP over IPv4 can carry.
+pub(crate) const MAX_DATAGRAM_BYTES: usize = 65_507;
+/// Lines share a datagram up to this size, which usual paths carry whole.
+pub(crate) const PACKED_DATAGRAM_BYTES: usize = 1400;

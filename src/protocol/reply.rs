@@ -1,0 +1,130 @@
+//! The daemon's answers to commands, and its errors.
+
+use serde::{Deserialize, Serialize};
+
+use super::Verb;
+use super::status::Status;
+use crate::event::{EventLimits, Fault, Seq};
+use crate::ingest::Refusal;
+
+pub(crate) const HEARTBEAT: &[u8] = b"{\"ping\":true}\n";
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "ok", rename_all = "UPPERCASE")]
+pub(crate) enum Reply {
+    Hello(Greeting),
+    #[serde(rename = "HELLO")]
+    Cookie {
+        cookie: String,
+    },
+    Sub(Subscribed),
+    Unsub {
+        id: String,
+    },
+    Pause {
+        id: String,
+    },
+    Resume {
+        id: String,
+    },
+    Sync(Synced),
+    Ping,
+    Status(Box<Status>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Greeting {
+    pub(crate) protocol: u32,
+    pub(crate) version: String,
+    pub(crate) lane: String,
+    pub(crate) epoch: String,
+    pub(crate) limits: EventLimits,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Subscribed {
+    pub(crate) id: String,
+    pub(crate) epoch: String,
+    pub(crate) seq: Seq,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Synced {
+    pub(crate) seq: Seq,
+    pub(crate) accepted: u64,
+    pub(crate) rejected: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ErrorCode {
+    BadJson,
+    TooLarge,
+    TooDeep,
+    BadExpression,
+    BadRule,
+    BadCommand,
+    UnknownId,
+    Limit,
+    Denied,
+    Overflow,
+    Timeout,
+}
+
+/// An error line.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Failure {
+    #[serde(rename = "error")]
+    pub(crate) code: ErrorCode,
+    pub(crate) message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<Verb>,
+}
+
+fn line(value: &impl Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(value).expect("replies have only string keys");
+    line.push(b'\n');
+    line
+}
+
+impl Reply {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        line(self)
+    }
+}
+
+impl Failure {
+    pub(crate) fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), line: None, command: None }
+    }
+
+    pub(crate) fn of(self, command: Verb) -> Self {
+        Self { command: Some(command), ..self }
+    }
+
+    pub(crate) fn at(self, line: u64) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        line(self)
+    }
+}
+
+impl From<Fault> for ErrorCode {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::TooLarge { .. } => Self::TooLarge,
+            Fault::TooDeep { .. } => Self::TooDeep,
+            _ => Self::BadJson,
+        }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::new(refusal.fault.into(), refusal.message)
+    }
+}

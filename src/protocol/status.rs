@@ -1,0 +1,124 @@
+//! The reply to `STATUS`: the one table of all counters.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Overflow;
+use crate::engine::StateCounters;
+use crate::event::Seq;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Status {
+    pub(crate) version: String,
+    pub(crate) epoch: String,
+    pub(crate) seq: Seq,
+    pub(crate) uptime_seconds: u64,
+    /// What queues and subscriptions take, and `limits.memory`.
+    pub(crate) memory_bytes: usize,
+    pub(crate) memory_limit_bytes: usize,
+    /// The longest that the configured rules have held up every lane.
+    pub(crate) longest_stall_micros: u64,
+    /// Ended connections, by reason.
+    pub(crate) closed: BTreeMap<String, u64>,
+    pub(crate) listeners: Vec<ListenerStatus>,
+    pub(crate) lanes: Vec<LaneStatus>,
+    pub(crate) rules: Vec<RuleStatus>,
+    pub(crate) connections: Vec<ConnectionStatus>,
+    pub(crate) subscriptions: Vec<SubscriptionStatus>,
+    /// There are more connections or subscriptions than are listed. The lanes count them all.
+    pub(crate) truncated: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ListenerStatus {
+    pub(crate) url: String,
+    pub(crate) lane: String,
+    /// Datagrams that the kernel or a session had no room for.
+    pub(crate) dropped: u64,
+    /// Connections and UDP commands that were turned away.
+    pub(crate) refused: u64,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct LaneStatus {
+    pub(crate) name: String,
+    pub(crate) priority: u8,
+    pub(crate) threads: usize,
+    /// As granted, not as asked for.
+    pub(crate) realtime: bool,
+    pub(crate) nice: i32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) warning: Option<String>,
+    /// Its suppliers are being held back.
+    pub(crate) blocked: bool,
+    pub(crate) connections: usize,
+    pub(crate) subscriptions: usize,
+    /// Events that the lane fell too far behind to look at.
+    pub(crate) missed: u64,
+    #[serde(flatten)]
+    pub(crate) traffic: Traffic,
+}
+
+/// Counts of events.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Traffic {
+    pub(crate) accepted: u64,
+    pub(crate) rejected: u64,
+    pub(crate) delivered: u64,
+    pub(crate) lost: u64,
+    pub(crate) queued: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct RuleStatus {
+    pub(crate) name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) description: Option<String>,
+    pub(crate) seen: u64,
+    /// `None` for a named filter.
+    #[serde(flatten)]
+    pub(crate) state: Option<StateCounters>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ConnectionStatus {
+    pub(crate) id: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) peer: Option<String>,
+    pub(crate) door: String,
+    pub(crate) lane: String,
+    pub(crate) subscriptions: usize,
+    #[serde(flatten)]
+    pub(crate) traffic: Traffic,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct SubscriptionStatus {
+    pub(crate) connection: u64,
+    pub(crate) id: String,
+    pub(crate) lane: String,
+    pub(crate) paused: bool,
+    pub(crate) overflow: Overflow,
+    /// The sum of the three that follow.
+    pub(crate) matched: u64,
+    pub(crate) delivered: u64,
+    pub(crate) lost: u64,
+    pub(crate) queued: u64,
+    pub(crate) queued_bytes: usize,
+    /// `None` for a plain filter.
+    #[serde(flatten)]
+    pub(crate) state: Option<StateCounters>,
+}
+
+impl std::ops::AddAssign for Traffic {
+    fn add_assign(&mut self, other: Self) {
+        self.accepted += other.accepted;
+        self.rejected += other.rejected;
+        self.delivered += other.delivered;
+        self.lost += other.lost;
+        self.queued += other.queued;
+    }
+}

@@ -1,0 +1,42 @@
+//! Limits and counters that the kernel keeps for the process.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use super::check;
+
+/// Raises the soft limit on open files to the hard one.
+pub(crate) fn raise_open_file_limit() -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` outlives the call.
+    check(unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) })?;
+    limit.rlim_cur = limit.rlim_max;
+    // SAFETY: as above.
+    check(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit) })
+}
+
+/// How many datagrams the kernel has dropped because this socket's buffer was full.
+pub(crate) fn dropped_datagrams(socket: BorrowedFd<'_>) -> io::Result<u64> {
+    const DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
+    let mut counters = [0_u32; DROPS + 1];
+    let mut length = size_of_val(&counters) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `length` bytes into `counters`.
+    check(unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_MEMINFO,
+            counters.as_mut_ptr().cast(),
+            &raw mut length,
+        )
+    })?;
+    Ok(counters[DROPS].into())
+}
+
+/// How much of what was written to a TCP socket its peer has not yet confirmed.
+pub(crate) fn unacknowledged_bytes(socket: BorrowedFd<'_>) -> io::Result<usize> {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: this request writes one `int`.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) })?;
+    Ok(bytes.max(0) as usize)
+}
