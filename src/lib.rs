@@ -1,14 +1,55 @@
-//! x
+//! An event server that filters JSON events by content, correlates them, matches sequences, and
+//! dispatches them by priority.
+//!
+//! - [`Client`] publishes to a daemon and subscribes to it.
+//! - [`Server`] is the daemon, inside your program.
+//! - [`Engine`] runs rules without sockets or a clock.
+//! - [`Config`] is the TOML that the last two take, and [`Event`] is what all of them carry.
+//!
+//! ```
+//! use harken::{Client, Config, Event, Message, Server, Subscription};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let server = Server::start(&Config::from_toml("listen.url = 'tcp://127.0.0.1:0'")?)?;
+//! let mut client = Client::connect(&server.urls()[0]).await?;
+//! client.subscribe(&Subscription::filter("value > 70")).await?;
+//!
+//! let hot: Event = r#"{"type":"sensor.temp","value":71.5}"#.parse()?;
+//! client.publish(&hot).await?;
+//! assert_eq!(client.sync().await?.accepted, 1);
+//!
+//! let Message::Delivery(delivery) = client.next().await? else { panic!("nothing was lost") };
+//! assert_eq!(delivery.event, hot);
+//! # Ok(())
+//! # }
+//! ```
+
+mod broker;
+mod cli;
+mod client;
 mod config;
+mod daemon;
 mod document;
+mod doors;
 mod engine;
 mod event;
 mod expr;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod ingest;
+mod offline;
 mod protocol;
 mod sys;
 #[cfg(test)]
 mod testing;
-pub use config::Config;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
+
+#[doc(hidden)]
+pub use cli::main as run_command_line;
+pub use client::{
+    Client, ClientError, ClientOptions, Delivery, Gap, Message, Rejection, Subscribed, Subscription, Synced,
+};
+pub use config::{Config, ConfigError};
+pub use daemon::{Server, StartError};
+pub use event::{Event, EventError};
+pub use offline::{Engine, Output};

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `harken` command.
+
+fn main() -> std::process::ExitCode {
+    harken::run_command_line()
+}

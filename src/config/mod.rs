@@ -10,7 +10,7 @@ mod tests;
 use std::path::Path;
 
 pub(crate) use files::SourceFile;
-pub(crate) use lanes::{Lane, Lanes};
+pub(crate) use lanes::Lanes;
 pub(crate) use limits::Limits;
 pub(crate) use listeners::{Endpoint, Listener};
 
@@ -55,6 +55,11 @@ impl Config {
     /// Reads TOML text. Relative paths in it are relative to the current folder.
     pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
         Self::from_files(&[SourceFile::parse(Path::new("configuration"), text)?])
+    }
+
+    /// The zone of times that name none.
+    pub(crate) fn zone(&self) -> jiff::tz::TimeZone {
+        jiff::tz::TimeZone::system()
     }
 
     pub(crate) fn from_files(files: &[SourceFile]) -> Result<Self, ConfigError> {

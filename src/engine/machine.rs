@@ -2,8 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::matchers::Match;
-use super::{Matchers, Router, RuleId, RuleSet, Source, StateCounters};
+use super::{Match, Matchers, Router, RuleId, RuleSet, Source, StateCounters};
 use crate::event::{Context, EventBuffer, EventLimits, Json, LaneId, Micros, Moment, Seq, Supplier};
 use crate::expr::Subject;
 

@@ -31,6 +31,7 @@ pub(crate) struct Matchers {
     /// Timers that only free memory.
     sweeping: BTreeSet<(Timer, u32)>,
     state_bytes: usize,
+    heaviest_used: usize,
     evicting: Option<u32>,
     json: Vec<u8>,
 }
@@ -107,9 +108,22 @@ impl Matchers {
         }
     }
 
-    pub(crate) fn shrink_to(&mut self, member: u32, bytes: usize, now: Micros) {
-        if self.counters(member).is_some() {
-            self.with(member, |member, _| member.matcher.shrink_to(bytes, now));
+    /// The largest state of one member.
+    pub(crate) fn heaviest_bytes(&self) -> usize {
+        self.members.iter().flatten().map(|member| member.matcher.counters().state_bytes).max().unwrap_or(0)
+    }
+
+    /// The largest state among the members that were used since the last call.
+    pub(crate) fn take_heaviest_bytes(&mut self) -> usize {
+        std::mem::take(&mut self.heaviest_used)
+    }
+
+    /// Evicts until no member's state measures more than `bytes`.
+    pub(crate) fn shrink_to(&mut self, bytes: usize, now: Micros) {
+        for member in 0..self.members.len() as u32 {
+            if self.counters(member).is_some_and(|counters| counters.state_bytes > bytes) {
+                self.with(member, |member, _| member.matcher.shrink_to(bytes, now));
+            }
         }
     }
 
@@ -127,6 +141,7 @@ impl Matchers {
         let outcome = change(member, &mut self.json);
         let after = member.matcher.counters();
         self.state_bytes = self.state_bytes + after.state_bytes - before.state_bytes;
+        self.heaviest_used = self.heaviest_used.max(after.state_bytes);
         if after.evicted != before.evicted {
             self.evicting = Some(id);
         }

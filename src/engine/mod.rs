@@ -14,10 +14,10 @@ mod rule;
 mod rule_set;
 mod shapes;
 
-pub(crate) use index::{Filter, Sieve, SieveBuilder};
+pub(crate) use index::{Filter, Sieve, SieveBuilder, count_down};
 pub(crate) use keyed::StateCounters;
-pub(crate) use machine::{Machine, Published, RuleCounters};
-pub(crate) use matchers::Matchers;
+pub(crate) use machine::{Machine, Published};
+pub(crate) use matchers::{Match, Matchers};
 pub(crate) use router::{Enrolment, Router};
 pub(crate) use rule::{Role, Rule};
 pub(crate) use rule_set::{RuleId, RuleNames, RuleSet, Source};

@@ -33,6 +33,10 @@ pub(crate) struct RuleNames {
 }
 
 impl RuleNames {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.names.is_empty()
+    }
+
     pub(crate) fn name(&self, rule: RuleId) -> &str {
         &self.names[rule.index()]
     }

@@ -130,13 +130,8 @@ impl EventBuffer {
         self.tape.shrink_to(KEPT_BYTES / size_of::<Node>());
     }
 
-    /// The events' bytes, and their tapes, each back to back.
-    pub(crate) fn parts(&self) -> (&[u8], &[Node]) {
-        (&self.text, &self.tape)
-    }
-
-    /// Where event `index` begins in each of the [`parts`](Self::parts).
-    pub(crate) fn start(&self, index: usize) -> (u32, u32) {
-        self.starts[index]
+    /// The events' bytes back to back, their tapes likewise, and where each event begins in both.
+    pub(crate) fn parts(&self) -> (&[u8], &[Node], &[(u32, u32)]) {
+        (&self.text, &self.tape, &self.starts)
     }
 }

@@ -32,13 +32,13 @@ impl Event {
     pub fn parse(json: impl AsRef<[u8]>) -> Result<Self, EventError> {
         let json = json.as_ref();
         let mut buffer = EventBuffer::default();
-        buffer.push(json, EventLimits::HIGHEST).map_err(|error| EventError::new(error, json))?;
+        buffer.push(json, EventLimits::HIGHEST).map_err(|error| EventError::new(error.describe(json)))?;
         Ok(Self::from_valid(Bytes::copy_from_slice(buffer.get(0).raw())))
     }
 
     /// Makes an event of any value that serialises as an object.
     pub fn serialize<T: Serialize + ?Sized>(value: &T) -> Result<Self, EventError> {
-        Self::parse(serde_json::to_vec(value).map_err(|error| EventError { message: error.to_string() })?)
+        Self::parse(serde_json::to_vec(value).map_err(|error| EventError::new(error.to_string()))?)
     }
 
     /// Reads the event as a `T`.
@@ -58,8 +58,8 @@ impl Event {
 }
 
 impl EventError {
-    pub(crate) fn new(error: ScanError, json: &[u8]) -> Self {
-        Self { message: error.describe(json) }
+    pub(crate) fn new(message: String) -> Self {
+        Self { message }
     }
 }
 

@@ -33,11 +33,6 @@ impl Micros {
 }
 
 impl Moment {
-    /// A recorded time, which serves as both clocks.
-    pub(crate) fn recorded(wall: Timestamp) -> Self {
-        Self { engine: Micros(wall.0), wall }
-    }
-
     /// The moment at which the engine's clock shows `engine`, if the wall clock does not step.
     pub(crate) fn at_engine(self, engine: Micros) -> Self {
         Self { engine, wall: Timestamp(engine.0.saturating_add(self.wall.0 - self.engine.0)) }

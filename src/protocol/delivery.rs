@@ -18,6 +18,8 @@ pub(crate) enum GapReason {
     TooLarge,
     /// The subscription ended while it was paused.
     Unsubscribed,
+    /// The daemon is closing the connection, and says why in the line that follows.
+    Disconnected,
     Shutdown,
 }
 

@@ -15,7 +15,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use slab::Slab;
 
 use crate::expr::{Expr, Subject};
-pub(crate) use sieve::{Sieve, SieveBuilder};
+pub(crate) use sieve::{Sieve, SieveBuilder, count_down};
 use small_set::SmallSet;
 use tree::{Posting, Tree};
 

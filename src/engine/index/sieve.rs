@@ -65,7 +65,7 @@ enum Mesh {
 }
 
 /// Takes one from the count of `key`, and tells whether that was the last.
-pub(super) fn count_down<K: Ord>(counts: &mut BTreeMap<K, u32>, key: K) -> bool {
+pub(crate) fn count_down<K: Ord>(counts: &mut BTreeMap<K, u32>, key: K) -> bool {
     let Entry::Occupied(mut count) = counts.entry(key) else { return false };
     *count.get_mut() -= 1;
     *count.get() == 0 && count.remove() == 0

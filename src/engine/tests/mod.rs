@@ -18,7 +18,7 @@ struct Bench {
 }
 
 fn second(second: i64) -> Moment {
-    Moment::recorded(Timestamp(second * 1_000_000))
+    Moment::default().at_wall(Timestamp(second * 1_000_000))
 }
 
 fn rule_set(toml: &str) -> Result<RuleSet, String> {

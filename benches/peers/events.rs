@@ -1,0 +1,37 @@
+//! The events that every server is sent: seven fields, about 125 bytes.
+
+pub const BULK: &str = "sensor.temp";
+pub const URGENT: &str = "alarm.fire";
+pub const HOSTS: usize = 1000;
+/// In every event once, and in no protocol's framing. Consumers count it, which costs the same
+/// for every server.
+pub const MARK: u8 = b'~';
+/// A key's life is ten events, during nine of which it is pending.
+const STATES: [&str; 10] = ["open", "busy", "busy", "busy", "busy", "busy", "busy", "busy", "busy", "done"];
+const KEYS: usize = 111_200;
+
+/// Every value is over 70 and under 100.
+fn event(kind: &str, number: usize, key: usize, state: &str) -> String {
+    let (host, id, tenths) = (host(number * 7919 % HOSTS), 100_000 + key, 705 + number * 37 % 290);
+    let (whole, tenth, millis) = (tenths / 10, tenths % 10, number % 1000);
+    format!(
+        r#"{{"type":"{kind}","host":"{host}","id":{id},"state":"{state}","value":{whole}.{tenth},"unit":"C","time":"2026-12-25T07:30:00.{millis:03}Z"}}"#
+    )
+}
+
+pub fn host(number: usize) -> String {
+    format!("pump{}{number:03}", char::from(MARK))
+}
+
+pub fn plain(kind: &str, count: usize) -> impl Iterator<Item = String> {
+    (0..count).map(move |number| event(kind, number, number, "busy"))
+}
+
+/// Repeated, this keeps over 100,000 keys pending, and every tenth event completes one. Keys come
+/// in a scattered order, so that no cache is flattered.
+pub fn cycles() -> impl Iterator<Item = String> {
+    (0..KEYS * STATES.len()).map(|number| {
+        let key = number % KEYS * 48_271 % KEYS;
+        event(BULK, number, key, STATES[(number / KEYS + key) % STATES.len()])
+    })
+}

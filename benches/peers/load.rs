@@ -1,0 +1,147 @@
+//! The load generator: suppliers that keep a bounded number of events in flight, and consumers
+//! that count them.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::sync::{Condvar, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::Result;
+use crate::events::{BULK, MARK};
+use crate::servers::{Kind, Server};
+
+/// Events in one write.
+const BLOCK: usize = 400;
+const READ_BYTES: usize = 256 << 10;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Events in one server's framing, ready to write.
+pub struct Blocks(Vec<Vec<u8>>);
+
+impl Blocks {
+    /// The number of `events` must be a multiple of [`BLOCK`].
+    pub fn new(kind: Kind, events: impl Iterator<Item = String>) -> Self {
+        let framed: Vec<Vec<u8>> = events.map(|event| kind.publication(BULK, &event)).collect();
+        let blocks: Vec<Vec<u8>> = framed.chunks(BLOCK).map(<[Vec<u8>]>::concat).collect();
+        assert!(blocks.iter().all(|block| memchr::memchr_iter(MARK, block).count() == BLOCK));
+        Self(blocks)
+    }
+
+    pub fn events(&self) -> u64 {
+        (self.0.len() * BLOCK) as u64
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Load<'a> {
+    pub blocks: &'a Blocks,
+    pub lane: &'a str,
+    pub suppliers: usize,
+    pub consumers: usize,
+    /// The most events that have been sent and that the slowest consumer has not had.
+    pub window: u64,
+    /// Events before the clock starts.
+    pub warm_up: u64,
+}
+
+struct Progress {
+    sent: u64,
+    received: Vec<u64>,
+    /// When the slowest consumer had had the warm-up, and how many events by then.
+    warm: Option<(Instant, u64)>,
+    stopping: bool,
+}
+
+struct Shared {
+    progress: Mutex<Progress>,
+    changed: Condvar,
+}
+
+impl Progress {
+    fn slowest(&self) -> u64 {
+        self.received.iter().copied().min().unwrap_or(0)
+    }
+}
+
+impl Shared {
+    fn when<T>(&self, ready: impl Fn(&Progress) -> bool, then: impl FnOnce(&mut Progress) -> T) -> Result<T> {
+        let progress = self.progress.lock().expect("no thread panics");
+        let (mut progress, wait) =
+            self.changed.wait_timeout_while(progress, PATIENCE, |progress| !ready(progress)).expect("no thread panics");
+        if wait.timed_out() {
+            return Err(format!("events were lost: {} sent, {:?} received", progress.sent, progress.received).into());
+        }
+        Ok(then(&mut progress))
+    }
+}
+
+impl Load<'_> {
+    /// Keeps the load up while `meanwhile` runs, and checks that every event arrives. Returns
+    /// deliveries per second, and what `meanwhile` did.
+    pub fn run<T>(self, server: &Server, meanwhile: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
+        let consumers = (0..self.consumers).map(|_| server.consumer(self.lane, BULK)).collect::<Result<Vec<_>>>()?;
+        let suppliers = (0..self.suppliers).map(|_| server.supplier(self.lane)).collect::<Result<Vec<_>>>()?;
+        let progress = Mutex::new(Progress { sent: 0, received: vec![0; self.consumers], warm: None, stopping: false });
+        let shared = &Shared { progress, changed: Condvar::new() };
+        std::thread::scope(|scope| {
+            for (index, stream) in consumers.iter().enumerate() {
+                scope.spawn(move || self.consume(stream, index, shared));
+            }
+            let supplying: Vec<_> =
+                suppliers.iter().map(|stream| scope.spawn(move || self.supply(stream, shared))).collect();
+            let measured = self.measure(shared, meanwhile);
+            shared.when(|_| true, |progress| progress.stopping = true)?;
+            shared.changed.notify_all();
+            let supplied = supplying.into_iter().try_for_each(|thread| thread.join().expect("no thread panics"));
+            let complete =
+                shared.when(|progress| progress.received.iter().all(|&count| count == progress.sent), |_| ());
+            consumers.iter().try_for_each(|stream| stream.shutdown(Shutdown::Both))?;
+            supplied.and(complete).and(measured)
+        })
+    }
+
+    fn measure<T>(self, shared: &Shared, meanwhile: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
+        let (start, before) =
+            shared.when(|progress| progress.warm.is_some(), |progress| progress.warm)?.ok_or("no warm-up")?;
+        let outcome = meanwhile()?;
+        let (end, after) = shared.when(|_| true, |progress| (Instant::now(), progress.slowest()))?;
+        Ok(((after - before) as f64 * self.consumers as f64 / (end - start).as_secs_f64(), outcome))
+    }
+
+    fn supply(self, mut stream: &TcpStream, shared: &Shared) -> Result<()> {
+        for block in self.blocks.0.iter().cycle() {
+            let has_room = |progress: &Progress| {
+                progress.stopping || progress.sent + BLOCK as u64 <= progress.slowest() + self.window
+            };
+            let goes_on = shared.when(has_room, |progress| {
+                progress.sent += if progress.stopping { 0 } else { BLOCK as u64 };
+                !progress.stopping
+            })?;
+            if !goes_on {
+                break;
+            }
+            stream.write_all(block)?;
+        }
+        Ok(())
+    }
+
+    /// A consumer that fails stops counting, which shows as loss.
+    fn consume(self, mut stream: &TcpStream, index: usize, shared: &Shared) {
+        let mut buffer = vec![0; READ_BYTES];
+        while let Ok(length @ 1..) = stream.read(&mut buffer) {
+            let count = memchr::memchr_iter(MARK, &buffer[..length]).count() as u64;
+            let mut progress = shared.progress.lock().expect("no thread panics");
+            let before = progress.slowest();
+            progress.received[index] += count;
+            let slowest = progress.slowest();
+            if slowest >= self.warm_up {
+                progress.warm.get_or_insert_with(|| (Instant::now(), slowest));
+            }
+            let has_news = slowest / BLOCK as u64 > before / BLOCK as u64;
+            drop(progress);
+            if has_news {
+                shared.changed.notify_all();
+            }
+        }
+    }
+}

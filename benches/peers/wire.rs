@@ -1,0 +1,111 @@
+//! The little of each protocol that publishing and subscribing need.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use crate::Result;
+use crate::servers::{Kind, Server};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+fn resp(words: &[&str]) -> Vec<u8> {
+    let words: String = words.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())).collect();
+    format!("*{}\r\n{words}", words.matches("\r\n").count() / 2).into_bytes()
+}
+
+/// `parts` are raw bytes, or (true) a string with its length before it.
+fn mqtt(first_byte: u8, parts: &[(bool, &[u8])]) -> Vec<u8> {
+    let mut body = Vec::new();
+    for &(counted, bytes) in parts {
+        body.extend(counted.then_some((bytes.len() as u16).to_be_bytes()).into_iter().flatten());
+        body.extend(bytes);
+    }
+    let length =
+        if body.len() < 128 { vec![body.len() as u8] } else { vec![body.len() as u8 | 128, (body.len() / 128) as u8] };
+    [&[first_byte][..], &length, &body].concat()
+}
+
+/// Sends `request`, and reads exactly up to the end of `reply`.
+pub fn ask(stream: &mut TcpStream, request: &[u8], reply: &[u8]) -> Result<Vec<u8>> {
+    stream.write_all(request)?;
+    let mut answer = Vec::new();
+    while !answer.ends_with(reply) {
+        let mut byte = [0];
+        stream
+            .read_exact(&mut byte)
+            .map_err(|error| format!("{error} after {:?}", String::from_utf8_lossy(&answer)))?;
+        answer.extend(byte);
+    }
+    Ok(answer)
+}
+
+pub fn connect(port: u16) -> Result<TcpStream> {
+    let stream = TcpStream::connect(("127.0.0.1", port))?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(PATIENCE))?;
+    Ok(stream)
+}
+
+impl Kind {
+    pub fn publication(self, topic: &str, event: &str) -> Vec<u8> {
+        match self {
+            Self::Harken => format!("{event}\n").into_bytes(),
+            Self::Nats => format!("PUB {topic} {}\r\n{event}\r\n", event.len()).into_bytes(),
+            Self::Redis => resp(&["PUBLISH", topic, event]),
+            Self::Mosquitto => mqtt(0x30, &[(true, topic.as_bytes()), (false, event.as_bytes())]),
+        }
+    }
+}
+
+impl Server {
+    /// Only harken has lanes.
+    pub fn client(&self, lane: &str) -> Result<TcpStream> {
+        static CLIENTS: AtomicU32 = AtomicU32::new(0);
+        let mut stream = connect(self.port)?;
+        let id = format!("load-{}", CLIENTS.fetch_add(1, Ordering::Relaxed));
+        let (request, reply): (Vec<u8>, &[u8]) = match self.kind {
+            Kind::Harken => (format!("HELLO {{\"lane\":\"{lane}\"}}\n").into(), b"}}\n"),
+            Kind::Nats => {
+                (b"CONNECT {\"verbose\":false,\"pedantic\":false,\"echo\":false}\r\nPING\r\n".into(), b"PONG\r\n")
+            }
+            Kind::Redis => (resp(&["PING"]), b"+PONG\r\n"),
+            // Version 3.1.1, a clean session, no keep-alive.
+            Kind::Mosquitto => {
+                (mqtt(0x10, &[(true, b"MQTT"), (false, &[4, 2, 0, 0]), (true, id.as_bytes())]), &[0x20, 2, 0, 0])
+            }
+        };
+        ask(&mut stream, &request, reply)?;
+        Ok(stream)
+    }
+
+    /// No server answers what a supplier sends.
+    pub fn supplier(&self, lane: &str) -> Result<TcpStream> {
+        let mut stream = self.client(lane)?;
+        if self.kind == Kind::Redis {
+            stream.write_all(&resp(&["CLIENT", "REPLY", "OFF"]))?;
+        }
+        Ok(stream)
+    }
+
+    pub fn consumer(&self, lane: &str, topic: &str) -> Result<TcpStream> {
+        let mut stream = self.client(lane)?;
+        let (request, reply): (Vec<u8>, &[u8]) = match self.kind {
+            Kind::Harken => (format!("SUB type == \"{topic}\" and value > 70\nPING\n").into(), b"{\"ok\":\"PING\"}\n"),
+            Kind::Nats => (format!("SUB {topic} 1\r\nPING\r\n").into(), b"PONG\r\n"),
+            Kind::Redis => (resp(&["SUBSCRIBE", topic]), b":1\r\n"),
+            Kind::Mosquitto => {
+                (mqtt(0x82, &[(false, &[0, 1]), (true, topic.as_bytes()), (false, &[0])]), &[0x90, 3, 0, 1, 0])
+            }
+        };
+        ask(&mut stream, &request, reply)?;
+        Ok(stream)
+    }
+
+    /// harken's `STATUS`.
+    pub fn status(&self) -> Result<serde_json::Value> {
+        Ok(serde_json::from_slice(&ask(&mut connect(self.port)?, b"STATUS {\"limit\":0}\n", b"\n")?)?)
+    }
+}

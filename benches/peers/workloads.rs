@@ -1,0 +1,240 @@
+//! The workloads and their targets. Each run has a newly started server, and the servers take turns.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::time::{Duration, Instant};
+
+use crate::events::{self, BULK, HOSTS};
+use crate::load::{Blocks, Load};
+use crate::probe::{self, Probe};
+use crate::report::Figures;
+use crate::report::Target::{AtLeast, AtMost};
+use crate::servers::{Kind, Server};
+use crate::{Result, wire};
+
+const HARKEN: &str = "harken";
+const CROWDED: &str = "harken, 100,000 subscriptions";
+const SEQUENCE: &str = "harken, sequence";
+const RELAY: &str = "idle byte relay";
+const CROWD: usize = 100_000;
+const IDLE_CONNECTIONS: usize = 10_000;
+const RULE: &str = r#"
+[[rule]]
+name = "cycle"
+by = "id"
+within = "1h"
+sequence = ['state == "open"', 'state == "busy"', 'state == "done"']
+"#;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Workload {
+    /// One supplier and one consumer
+    Single,
+    /// The same beside 100,000 subscriptions
+    Crowd,
+    /// The same with a three-step sequence
+    Sequence,
+    /// One supplier and ten consumers
+    FanOut,
+    /// One event in flight
+    Latency,
+    /// Urgent events under a flood
+    Flood,
+    /// Memory and wake-ups without traffic
+    Idle,
+}
+
+pub struct Settings {
+    pub rounds: u32,
+    pub length: Duration,
+    pub window: u64,
+    pub alone: bool,
+}
+
+impl Workload {
+    pub fn run(self, settings: &Settings) -> Result<()> {
+        match self {
+            Self::Single => settings.throughput("1 supplier, 1 consumer: million events/s", 1),
+            Self::FanOut => settings.throughput("1 supplier, 10 consumers: million deliveries/s", 10),
+            Self::Crowd => settings.crowd(),
+            Self::Sequence => settings.sequence(),
+            Self::Latency => settings.latency(),
+            Self::Flood => settings.flood(),
+            Self::Idle => settings.idle(),
+        }
+    }
+}
+
+fn plain(kind: Kind) -> Blocks {
+    Blocks::new(kind, events::plain(BULK, 4 * HOSTS))
+}
+
+impl Settings {
+    /// Every server once per round.
+    fn turns(&self) -> impl Iterator<Item = Kind> {
+        let kinds = [Kind::Harken].into_iter().chain(Kind::PEERS).take(if self.alone { 1 } else { usize::MAX });
+        (0..self.rounds).flat_map(move |_| kinds.clone())
+    }
+
+    fn load<'a>(&self, blocks: &'a Blocks, consumers: usize) -> Load<'a> {
+        Load { blocks, lane: "normal", suppliers: 1, consumers, window: self.window, warm_up: blocks.events() }
+    }
+
+    /// In millions a second.
+    fn rate(&self, server: &Server, load: Load<'_>) -> Result<f64> {
+        let wait = || {
+            std::thread::sleep(self.length);
+            Ok(())
+        };
+        Ok(load.run(server, wait)?.0 / 1e6)
+    }
+
+    fn plain_rate(&self, kind: Kind, consumers: usize) -> Result<f64> {
+        self.rate(&Server::start(kind, "")?, self.load(&plain(kind), consumers))
+    }
+
+    fn throughput(&self, title: &'static str, consumers: usize) -> Result<()> {
+        let mut rates = Figures::new(title);
+        for kind in self.turns() {
+            rates.add(kind.name(), self.plain_rate(kind, consumers)?);
+        }
+        rates.print();
+        rates.compare(HARKEN, rates.best_peer(true), &AtLeast(2.0));
+        Ok(())
+    }
+
+    fn crowd(&self) -> Result<()> {
+        let mut rates = Figures::new(
+            "1 supplier, 1 consumer, beside subscriptions that fail only on their bound: million events/s",
+        );
+        let mut costs = Figures::new("those subscriptions");
+        let filter = |n: usize| {
+            format!("SUB type == '{BULK}' and host == '{}' and value > {}\n", events::host(n % HOSTS), 100 + n / HOSTS)
+        };
+        let commands: String = (0..CROWD).map(filter).collect();
+        for _ in 0..self.rounds {
+            rates.add(HARKEN, self.plain_rate(Kind::Harken, 1)?);
+            let server = Server::start(Kind::Harken, "")?;
+            let (crowd, start) = (server.client("normal")?, Instant::now());
+            pipeline(&crowd, &commands, r#"{"ok":"SUB""#)?;
+            costs.add("seconds to add", start.elapsed().as_secs_f64());
+            rates.add(CROWDED, self.rate(&server, self.load(&plain(Kind::Harken), 1))?);
+            costs.add("MiB in all", server.resident_mebibytes()?);
+        }
+        rates.print();
+        rates.compare(CROWDED, HARKEN, &AtLeast(0.6));
+        costs.print();
+        AtMost(2.0).judge("seconds", costs.median("seconds to add"));
+        AtMost(150.0).judge("MiB", costs.median("MiB in all"));
+        Ok(())
+    }
+
+    /// Besides the consumer of every event, a second one gets every match.
+    fn sequence(&self) -> Result<()> {
+        let mut rates = Figures::new("1 supplier, 1 consumer; only harken also matches a sequence: million events/s");
+        let cycles = Blocks::new(Kind::Harken, events::cycles());
+        for kind in self.turns() {
+            if kind != Kind::Harken {
+                rates.add(kind.name(), self.plain_rate(kind, 1)?);
+                continue;
+            }
+            let server = Server::start(kind, RULE)?;
+            let mut watcher = server.client("normal")?;
+            wire::ask(&mut watcher, b"SUB {\"from\":\"cycle\"}\n", b"\n")?;
+            let (rate, status) = std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    let mut buffer = vec![0; 256 << 10];
+                    while matches!((&watcher).read(&mut buffer), Ok(1..)) {}
+                });
+                let outcome = self.rate(&server, self.load(&cycles, 1)).and_then(|rate| Ok((rate, server.status()?)));
+                watcher.shutdown(Shutdown::Both)?;
+                outcome
+            })?;
+            let [keys, matches, seen, lost] = ["/rules/0/keys", "/rules/0/matches", "/rules/0/seen", "/lanes/1/lost"]
+                .map(|path| status.pointer(path).and_then(|found| found.as_u64()));
+            // The keys that the first cycle finds half way through do not match.
+            let expected = seen.map(|seen| (seen - cycles.events()) / 10);
+            if keys < Some(100_000) || matches < expected || lost != Some(0) {
+                return Err(format!("the sequence did not do its work: {status}").into());
+            }
+            rates.add(SEQUENCE, rate);
+        }
+        rates.print();
+        rates.compare(SEQUENCE, rates.best_peer(true), &AtLeast(1.0));
+        Ok(())
+    }
+
+    fn latency(&self) -> Result<()> {
+        let mut medians = Figures::new("one event in flight: median µs");
+        for kind in self.turns() {
+            let server = Server::start(kind, "")?;
+            medians.add(kind.name(), Probe::new(&server, "normal")?.one_at_a_time(self.length)?.percentile(50));
+        }
+        medians.print();
+        medians.compare(HARKEN, medians.best_peer(false), &AtMost(1.25));
+        Ok(())
+    }
+
+    fn flood(&self) -> Result<()> {
+        if !std::thread::spawn(probe::become_realtime).join().unwrap_or(false) {
+            println!("\nnote: real-time priority was refused, so the flood delays the probe itself; run as root");
+        }
+        let mut tails = Figures::new("urgent events at 1 kHz, none lost, while 4 suppliers flood 4 consumers: p99 µs");
+        let mut rates = Figures::new("that flood: million deliveries/s");
+        for kind in self.turns() {
+            let (server, blocks) = (Server::start(kind, "")?, plain(kind));
+            let probe = Probe::new(&server, "high")?;
+            let load = Load { lane: "low", suppliers: 4, window: 100_000, ..self.load(&blocks, 4) };
+            let (rate, latencies) = load.run(&server, || probe.steady(self.length))?;
+            tails.add(kind.name(), latencies.percentile(99));
+            rates.add(kind.name(), rate / 1e6);
+            if kind == Kind::Harken {
+                drop(server);
+                tails.add(RELAY, Probe::through_relay()?.steady(self.length)?.percentile(99));
+            }
+        }
+        let best = tails.best_peer(false);
+        tails.print();
+        tails.compare(HARKEN, best, &AtMost(0.2));
+        if 1.5 * tails.median(RELAY) > 0.2 * tails.median(best) {
+            println!("  the machine's noise is the floor, so this may stand in for the above:");
+            tails.compare(HARKEN, RELAY, &AtMost(1.5));
+        }
+        rates.print();
+        rates.compare(HARKEN, best, &AtLeast(1.0));
+        Ok(())
+    }
+
+    fn idle(&self) -> Result<()> {
+        let own = std::process::id().to_string();
+        std::process::Command::new("prlimit")
+            .args(["--pid", &own, &format!("--nofile={}:", IDLE_CONNECTIONS + 1000)])
+            .status()?;
+        let server = Server::start(Kind::Harken, RULE)?;
+        server.status()?;
+        let alone = server.resident_mebibytes()?;
+        let connections = (0..IDLE_CONNECTIONS).map(|_| server.client("normal")).collect::<Result<Vec<TcpStream>>>()?;
+        let crowded = server.resident_mebibytes()?;
+        std::thread::sleep(Duration::from_millis(200));
+        let switches = server.context_switches()?;
+        std::thread::sleep(self.length * self.rounds);
+        println!("\nharken, idle");
+        AtMost(15.0).judge("MiB", alone);
+        AtMost(100.0).judge(&format!("MiB more for {} connections", connections.len()), crowded - alone);
+        AtMost(0.0)
+            .judge(&format!("wake-ups in {:?}", self.length * self.rounds), server.context_switches()? - switches);
+        Ok(())
+    }
+}
+
+/// Sends all `commands` without waiting, and checks that each reply begins with `expected`.
+fn pipeline(mut stream: &TcpStream, commands: &str, expected: &str) -> Result<()> {
+    let mut replies = BufReader::new(stream).lines();
+    std::thread::scope(|scope| {
+        scope.spawn(move || stream.write_all(commands.as_bytes()));
+        commands.lines().try_for_each(|_| match replies.next().transpose()? {
+            Some(reply) if reply.starts_with(expected) => Ok(()),
+            other => Err(format!("expected {expected}, got {other:?}").into()),
+        })
+    })
+}

@@ -1,0 +1,288 @@
+//! One lane thread's part of the broker: it matches what it is handed, and fills the queues.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::clock::sleep_past;
+use super::inbox::Handed;
+use super::matching::Matching;
+use super::memory::{Charge, Pressure};
+use super::order::{Interests, Submission};
+use super::outlets::Outlets;
+use super::record::Pace;
+use super::shared::Worker;
+use super::{Broker, Throttle, WorkerId};
+use crate::event::{EventBuffer, LaneId, Micros, Moment, Seq, Supplier};
+use crate::protocol::status::Traffic;
+use crate::protocol::{Gap, GapReason};
+use crate::sys::Scheduling;
+
+/// Batches that are matched between two chances for other work.
+const SLICE_PARCELS: usize = 16;
+
+/// How far the daemon has got with stopping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    Running,
+    /// Listeners close, and connections read only what has already arrived.
+    Draining,
+    /// Nothing more is read. Connections write what they have, and close.
+    Flushing,
+    /// What is still queued becomes gap notices.
+    Abandoning,
+}
+
+pub(crate) struct Hub {
+    pub(crate) broker: Arc<Broker>,
+    pub(crate) worker: WorkerId,
+    pub(crate) lane: LaneId,
+    phase: tokio::sync::watch::Sender<Phase>,
+    /// `phase`, without its lock.
+    current_phase: Cell<Phase>,
+    listeners: Rc<()>,
+    state: RefCell<State>,
+}
+
+pub(super) struct State {
+    pub(super) matching: Matching,
+    pub(super) outlets: Outlets,
+    pub(super) missed: u64,
+    interests: Interests,
+    handed: Vec<Handed>,
+    /// For all that this thread holds outside batches.
+    charge: Charge,
+    /// The timer that [`Hub::run`] is waiting for.
+    armed: Option<Micros>,
+    /// The time of the latest event or timer.
+    now: Micros,
+}
+
+impl Hub {
+    /// Must be called on the worker's own thread.
+    pub(crate) fn new(broker: Arc<Broker>, worker: WorkerId, scheduling: Scheduling) -> Rc<Self> {
+        broker.workers[worker.0].scheduling.get_or_init(|| scheduling);
+        let state = State {
+            matching: Matching::new(broker.clone()),
+            outlets: Outlets::new(broker.clone(), worker),
+            missed: 0,
+            interests: broker.order.lock().interests.clone(),
+            handed: Vec::new(),
+            charge: broker.memory.charge(0),
+            armed: None,
+            now: Micros(0),
+        };
+        let (lane, phase) = (broker.workers[worker.0].lane, tokio::sync::watch::Sender::new(Phase::Running));
+        Rc::new(Self {
+            broker,
+            worker,
+            lane,
+            phase,
+            current_phase: Cell::new(Phase::Running),
+            listeners: Rc::default(),
+            state: RefCell::new(state),
+        })
+    }
+
+    pub(super) fn shared(&self) -> &Worker {
+        &self.broker.workers[self.worker.0]
+    }
+
+    pub(crate) fn lane_name(&self) -> &str {
+        &self.broker.lane_names[self.lane.index()]
+    }
+
+    /// For changes that take no memory.
+    pub(super) fn peek<T>(&self, look: impl FnOnce(&mut State) -> T) -> T {
+        look(&mut self.state.borrow_mut())
+    }
+
+    /// Makes a change, then accounts for its memory.
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let state = &mut *self.state.borrow_mut();
+        let outcome = change(state);
+        self.account(state);
+        outcome
+    }
+
+    fn account(&self, state: &mut State) {
+        state.recharge();
+        if self.broker.memory.pressure() >= Pressure::High {
+            self.shed(state);
+        }
+    }
+
+    /// Whether suppliers on this lane may go on.
+    pub(crate) fn is_gate_open(&self) -> bool {
+        self.broker.gate.is_open(self.lane)
+    }
+
+    pub(crate) async fn gate_opened(&self) {
+        self.broker.gate.opened(self.lane).await;
+    }
+
+    /// Puts a slice of at most [`SLICE_EVENTS`](super::SLICE_EVENTS) events in the order, and
+    /// empties `events`.
+    pub(crate) fn submit(&self, events: &mut EventBuffer, supplier: &Arc<Supplier>, pace: Pace) {
+        if events.is_empty() {
+            return;
+        }
+        let state = &mut *self.state.borrow_mut();
+        state.outlets.traffic.accepted += events.len() as u64;
+        self.broker.submit(&Submission { events, supplier, worker: self.worker, pace }, &mut state.interests);
+        events.clear();
+        if self.match_slice(state) {
+            self.shared().wake.notify_one();
+        }
+    }
+
+    /// Counts an event that was refused.
+    pub(crate) fn reject(&self, supplier: &Supplier, cause: &str) {
+        static REJECTED: Throttle = Throttle::new();
+        self.peek(|state| state.outlets.traffic.rejected += 1);
+        if let Some(times) = REJECTED.admit() {
+            tracing::warn!(peer = supplier.peer, supplier = supplier.name, cause, times, "an event was rejected");
+        }
+    }
+
+    /// Matches what other threads hand over, and runs subscriptions' timers. Never returns.
+    pub(crate) async fn run(&self) {
+        loop {
+            let (more, armed) = self.change(|state| {
+                let elapsed = || Micros::from_duration(self.broker.started.elapsed());
+                let mut more = self.match_slice(state);
+                if !more && state.matching.next_timer().is_some_and(|next| next < elapsed()) {
+                    let (latest, now) = self.catch_up(state);
+                    more = state.matching.advance(latest, now, &mut |number, run| state.outlets.push(number, run));
+                }
+                state.armed = state.matching.next_timer();
+                (more, state.armed)
+            });
+            if more {
+                tokio::task::yield_now().await;
+                continue;
+            }
+            tokio::select! {
+                () = self.shared().wake.notified() => {}
+                () = sleep_past(self.broker.started, armed) => {}
+            }
+        }
+    }
+
+    /// Tells whether more is waiting.
+    fn match_slice(&self, state: &mut State) -> bool {
+        let mut inbox = self.shared().inbox.lock();
+        let hold = inbox.take(SLICE_PARCELS, &mut state.handed);
+        let more = !inbox.is_empty();
+        drop(inbox);
+        self.match_handed(state);
+        drop(hold);
+        more
+    }
+
+    /// Publishes the thread's interest, and matches every event so far. Returns the last one's
+    /// `seq`, and a time before which no further event can lie.
+    pub(super) fn catch_up(&self, state: &mut State) -> (Seq, Moment) {
+        let (latest, now) = self.broker.catch_up(self.worker, state.matching.new_interest(), &mut state.handed);
+        self.match_handed(state);
+        state.now = now.engine;
+        (latest, now)
+    }
+
+    fn match_handed(&self, state: &mut State) {
+        let mut handed = std::mem::take(&mut state.handed);
+        for item in handed.drain(..) {
+            match item {
+                Handed::Parcel(parcel) => {
+                    state.matching.offer(&parcel, &mut |number, run| state.outlets.push(number, run));
+                    state.now = parcel.clock.at_wall(parcel.batch.records[0].time).engine;
+                }
+                Handed::Missed { first, last, count } => {
+                    state.missed += count;
+                    state.outlets.push_gap_to_all(Gap { lost: None, first, last, reason: GapReason::Lag });
+                }
+            }
+            state.outlets.note_weight(state.matching.matchers.take_heaviest_bytes());
+            self.account(state);
+        }
+        handed.shrink_to(SLICE_PARCELS);
+        state.handed = handed;
+        if let Some(next) = state.matching.next_timer().filter(|&next| state.armed.is_none_or(|armed| next < armed)) {
+            state.armed = Some(next);
+            self.shared().wake.notify_one();
+        }
+    }
+
+    /// Frees memory from the heaviest consumers first, whichever thread they are on.
+    #[cold]
+    fn shed(&self, state: &mut State) {
+        let published = &self.shared().heaviest_bytes;
+        while self.broker.memory.pressure() >= Pressure::Raised {
+            let own = published.load(Relaxed);
+            let mut workers = self.broker.workers.iter();
+            if let Some(heavier) = workers.find(|worker| worker.heaviest_bytes.load(Relaxed) / 2 > own) {
+                return heavier.wake.notify_one();
+            }
+            if own == 0 {
+                return;
+            }
+            let heaviest = state.outlets.heaviest_bytes().max(state.matching.matchers.heaviest_bytes());
+            // What was published is only an upper bound. If it was too high, look again.
+            let level = if heaviest < own / 2 { heaviest } else { heaviest / 4 * 3 };
+            state.outlets.shed(level);
+            state.matching.matchers.shrink_to(level, state.now);
+            state.recharge();
+            published.store(level, Relaxed);
+        }
+    }
+
+    pub(crate) fn phase(&self) -> Phase {
+        self.current_phase.get()
+    }
+
+    /// Waits until the daemon has got as far as `phase`.
+    pub(crate) async fn reached(&self, phase: Phase) {
+        self.phase.subscribe().wait_for(|now| *now >= phase).await.expect("the hub holds the sender");
+    }
+
+    pub(crate) fn enter(&self, phase: Phase) {
+        self.current_phase.set(phase);
+        self.phase.send_replace(phase);
+        self.change(|state| {
+            self.catch_up(state);
+            for index in state.outlets.connections.iter().map(|(index, _)| index).collect::<Vec<_>>() {
+                if phase == Phase::Abandoning {
+                    state.outlets.abandon(index, GapReason::Shutdown);
+                }
+                state.outlets.connections[index].wake();
+            }
+        });
+    }
+
+    pub(crate) fn connections(&self) -> usize {
+        self.peek(|state| state.outlets.connections.len())
+    }
+
+    /// Counts a listener among the [`readers`](Self::readers) until the token is dropped.
+    pub(crate) fn listening(&self) -> Rc<()> {
+        self.listeners.clone()
+    }
+
+    /// How many listeners and connections are still taking input.
+    pub(crate) fn readers(&self) -> usize {
+        let reading =
+            |state: &mut State| state.outlets.connections.iter().filter(|(_, found)| found.is_reading).count();
+        Rc::strong_count(&self.listeners) - 1 + self.peek(reading)
+    }
+
+    pub(crate) fn traffic(&self) -> Traffic {
+        self.peek(|state| state.outlets.traffic)
+    }
+}
+
+impl State {
+    fn recharge(&mut self) {
+        self.charge.resize(self.outlets.overhead_bytes + self.matching.matchers.state_bytes());
+    }
+}

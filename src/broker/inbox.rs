@@ -1,0 +1,123 @@
+//! What one thread has been handed and has not matched yet.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::gate::{Gate, Hold};
+use super::record::{Pace, Parcel};
+use crate::event::{LaneId, Seq};
+
+/// Small, because an urgent event waits behind whatever else its lane has asked for.
+const HOLD_BYTES: usize = 1 << 20;
+const MISS_BYTES: usize = 64 << 20;
+
+pub(super) enum Handed {
+    Parcel(Arc<Parcel>),
+    /// Events for which there was no room.
+    Missed {
+        first: Seq,
+        last: Seq,
+        count: u64,
+    },
+}
+
+pub(super) struct Inbox {
+    lane: LaneId,
+    gate: Arc<Gate>,
+    items: VecDeque<Handed>,
+    bytes: usize,
+    /// Past this, the suppliers of this lane and lower ones wait.
+    hold_bytes: usize,
+    /// Past this, events from other suppliers are missed.
+    miss_bytes: usize,
+    hold: Option<Hold>,
+}
+
+impl Inbox {
+    /// `share_bytes` is the most of `limits.memory` that this inbox may take.
+    pub(super) fn new(lane: LaneId, gate: Arc<Gate>, share_bytes: usize) -> Self {
+        let miss_bytes = MISS_BYTES.min(share_bytes);
+        Self {
+            lane,
+            gate,
+            items: VecDeque::new(),
+            bytes: 0,
+            hold_bytes: HOLD_BYTES.min(miss_bytes / 2),
+            miss_bytes,
+            hold: None,
+        }
+    }
+
+    pub(super) fn push(&mut self, parcel: &Arc<Parcel>) {
+        let batch = &parcel.batch;
+        let can_wait = matches!(batch.pace, Pace::Gated(lane) if self.gate.reaches(self.lane, lane));
+        if can_wait || self.bytes < self.miss_bytes {
+            self.bytes += parcel.bytes();
+            self.items.push_back(Handed::Parcel(parcel.clone()));
+            if self.bytes > self.hold_bytes && self.hold.is_none() {
+                self.hold = Some(self.gate.hold(self.lane));
+            }
+        } else if let Some(Handed::Missed { last, count, .. }) = self.items.back_mut() {
+            (*last, *count) = (batch.last_seq(), *count + batch.records.len() as u64);
+        } else {
+            let count = batch.records.len() as u64;
+            self.items.push_back(Handed::Missed { first: batch.first_seq(), last: batch.last_seq(), count });
+        }
+    }
+
+    /// Moves up to `most` items to `taken`. The hold that this ends, if any, is returned so that
+    /// suppliers are woken outside the lock.
+    pub(super) fn take(&mut self, most: usize, taken: &mut Vec<Handed>) -> Option<Hold> {
+        for item in self.items.drain(..most.min(self.items.len())) {
+            if let Handed::Parcel(parcel) = &item {
+                self.bytes -= parcel.bytes();
+            }
+            taken.push(item);
+        }
+        self.hold.take_if(|_| self.bytes <= self.hold_bytes / 2)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::memory::Memory;
+    use super::super::record::Record;
+    use super::*;
+    use crate::config::Lanes;
+    use crate::engine::Source;
+    use crate::event::{EventBuffer, EventLimits, Timestamp};
+
+    const HIGH: LaneId = LaneId(0);
+    const NORMAL: LaneId = LaneId(1);
+    const LOW: LaneId = LaneId(2);
+
+    fn parcel(seq: u64, pace: Pace) -> Arc<Parcel> {
+        let mut events = EventBuffer::default();
+        events.push(b"{}", EventLimits::default()).unwrap();
+        let record = Record { seq: Seq(seq), time: Timestamp(0), lane: NORMAL, source: Source::Suppliers, end: 0 };
+        Arc::new(Parcel::new(&events, [record].into_iter(), &Arc::default(), pace, &Memory::new(1 << 20)))
+    }
+
+    #[test]
+    fn a_full_inbox_holds_its_own_lane_and_lower_ones_and_misses_the_rest() {
+        let gate = Gate::new(&Lanes::default());
+        let mut inbox = Inbox::new(NORMAL, gate.clone(), 2);
+        for (seq, pace) in (1..).zip([Pace::Free, Pace::Gated(HIGH), Pace::Free, Pace::Gated(NORMAL), Pace::Gated(LOW)])
+        {
+            inbox.push(&parcel(seq, pace));
+        }
+        assert_eq!([HIGH, NORMAL, LOW].map(|lane| gate.is_open(lane)), [true, false, false]);
+        let mut taken = Vec::new();
+        drop(inbox.take(usize::MAX, &mut taken));
+        assert!(gate.is_open(LOW));
+        let describe = |item: &Handed| match item {
+            Handed::Parcel(parcel) => parcel.batch.first_seq().0.to_string(),
+            Handed::Missed { first, last, count } => format!("missed {count}: {} to {}", first.0, last.0),
+        };
+        assert_eq!(taken.iter().map(describe).collect::<Vec<_>>(), ["1", "missed 2: 2 to 3", "4", "5"]);
+    }
+}

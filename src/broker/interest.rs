@@ -1,0 +1,64 @@
+//! What one thread's subscriptions could use, in a form that other threads can test cheaply.
+
+use std::collections::BTreeMap;
+
+use crate::engine::{Filter, RuleId, Sieve, SieveBuilder, Source};
+use crate::expr::Subject;
+
+#[derive(Debug, Default)]
+pub(super) struct Interest {
+    /// For subscriptions that read from suppliers, or from everything.
+    sieve: Sieve,
+    /// Rules that a `from` names. Sorted.
+    rules: Vec<RuleId>,
+}
+
+impl Interest {
+    pub(super) fn is_empty(&self) -> bool {
+        self.sieve.passes_nothing() && self.rules.is_empty()
+    }
+
+    pub(super) fn in_content(&self, event: &Subject<'_>) -> bool {
+        self.sieve.may_pass(event)
+    }
+
+    pub(super) fn in_rule(&self, rule: RuleId) -> bool {
+        self.rules.binary_search(&rule).is_ok()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct InterestBuilder {
+    sieve: SieveBuilder,
+    readers: BTreeMap<RuleId, u32>,
+    rules_changed: bool,
+}
+
+impl InterestBuilder {
+    pub(super) fn add(&mut self, from: Option<&[Source]>, filter: &Filter) {
+        for source in from.unwrap_or(&[Source::Suppliers]) {
+            match *source {
+                Source::Suppliers => self.sieve.add(filter),
+                Source::Rule(rule) => {
+                    self.rules_changed |= !self.readers.contains_key(&rule);
+                    *self.readers.entry(rule).or_default() += 1;
+                }
+            }
+        }
+    }
+
+    pub(super) fn remove(&mut self, from: Option<&[Source]>, filter: &Filter) {
+        for source in from.unwrap_or(&[Source::Suppliers]) {
+            match *source {
+                Source::Suppliers => self.sieve.remove(filter),
+                Source::Rule(rule) => self.rules_changed |= crate::engine::count_down(&mut self.readers, rule),
+            }
+        }
+    }
+
+    /// The interest as it now is, if that differs from what this last returned.
+    pub(super) fn update(&mut self) -> Option<Interest> {
+        (std::mem::take(&mut self.rules_changed) || self.sieve.has_changed())
+            .then(|| Interest { sieve: self.sieve.build(), rules: self.readers.keys().copied().collect() })
+    }
+}

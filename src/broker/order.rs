@@ -1,0 +1,297 @@
+//! The ordered section: numbers events, runs the rules, and hands batches to the lanes.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use smallvec::SmallVec;
+
+use super::clock::{Clock, sleep_past};
+use super::inbox::Handed;
+use super::interest::Interest;
+use super::record::{Pace, Parcel, Record, SLICE_BYTES, SLICE_EVENTS};
+use super::{Broker, Throttle, WorkerId};
+use crate::engine::{Machine, Published, RuleId, Source};
+use crate::event::{Context, EventBuffer, LaneId, Micros, Moment, Seq, Supplier, Timestamp};
+use crate::expr::Subject;
+
+/// Timer steps in one visit to the ordered section.
+const SLICE_STEPS: usize = 64;
+/// Expired state is freed this much later, so that one wake-up frees many keys.
+pub(super) const SWEEP_DELAY: Micros = Micros(250_000);
+
+/// By worker.
+pub(super) type Interests = Arc<[Arc<Interest>]>;
+/// By worker: whether it gets the batches.
+type Recipients = SmallVec<[bool; 16]>;
+
+/// Work that the passing of time causes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Chore {
+    /// Timers that report. For the most urgent lane.
+    Fire,
+    /// Freeing expired state. For the least urgent.
+    Sweep,
+}
+
+/// Everything under the one lock.
+pub(super) struct Order {
+    pub(super) machine: Machine,
+    clock: Clock,
+    /// Replaced whole on each change, so that a supplier can tell whether its copy is current.
+    pub(super) interests: Interests,
+    /// By chore: the time for which it is waiting.
+    armed: [Option<Micros>; 2],
+    pub(super) longest_stall: Micros,
+    draft: Draft,
+}
+
+/// The engine's output, until it fills a batch.
+#[derive(Default)]
+struct Draft {
+    events: EventBuffer,
+    records: Vec<Record>,
+    passed: Vec<(u8, RuleId)>,
+}
+
+/// A slice of one supplier's events.
+pub(super) struct Submission<'a> {
+    pub(super) events: &'a EventBuffer,
+    pub(super) supplier: &'a Arc<Supplier>,
+    pub(super) worker: WorkerId,
+    pub(super) pace: Pace,
+}
+
+/// Takes the engine's output to the lanes that may want it.
+struct Dispatch<'a> {
+    broker: &'a Broker,
+    draft: &'a mut Draft,
+    interests: &'a Interests,
+    recipients: &'a mut Recipients,
+    supplier: &'a Arc<Supplier>,
+    pace: Pace,
+    now: Moment,
+}
+
+/// What to do once the lock is released.
+#[derive(Default)]
+struct Aftermath {
+    rearm: [bool; 2],
+    evicting: Option<RuleId>,
+}
+
+impl Order {
+    pub(super) fn new(machine: Machine, started: Instant, workers: usize) -> Self {
+        let interests = std::iter::repeat_with(Arc::default).take(workers).collect();
+        Self {
+            machine,
+            clock: Clock::new(started),
+            interests,
+            armed: [None; 2],
+            longest_stall: Micros(0),
+            draft: Draft::default(),
+        }
+    }
+
+    fn next(&self, chore: Chore) -> Option<Micros> {
+        match chore {
+            Chore::Fire => self.machine.next_firing(),
+            Chore::Sweep => self.machine.next_sweep(),
+        }
+    }
+
+    /// Ends a visit, begun at `now`, in which rules ran.
+    fn leave(&mut self, now: Moment) -> Aftermath {
+        self.longest_stall = self.longest_stall.max(Micros(self.clock.now().engine.0 - now.engine.0));
+        let rearm = [Chore::Fire, Chore::Sweep].map(|chore| {
+            let earlier = self.next(chore).filter(|&next| self.armed[chore as usize].is_none_or(|armed| next < armed));
+            earlier.map(|next| self.armed[chore as usize] = Some(next)).is_some()
+        });
+        Aftermath { rearm, evicting: self.machine.take_evicting() }
+    }
+}
+
+impl Dispatch<'_> {
+    fn take(&mut self, Published { event, source, filters }: Published<'_>) {
+        for (gets, interest) in self.recipients.iter_mut().zip(self.interests.iter()).filter(|(gets, _)| !**gets) {
+            // The content of suppliers' events was tested before the lock was taken.
+            *gets = filters.iter().any(|&rule| interest.in_rule(rule))
+                || matches!(source, Source::Rule(rule) if interest.in_rule(rule) || interest.in_content(event));
+        }
+        if !self.recipients.contains(&true) {
+            return;
+        }
+        let Draft { events, records, passed } = &mut *self.draft;
+        passed.extend(filters.iter().map(|&rule| (records.len() as u8, rule)));
+        let Context { seq, time, lane, .. } = event.context;
+        records.push(Record { seq, time, lane, source, end: 0 });
+        events.push_scanned(event.json);
+        if events.len() == SLICE_EVENTS || events.text_bytes() >= SLICE_BYTES {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        let Draft { events, records, passed } = &mut *self.draft;
+        if !events.is_empty() {
+            let mut parcel = Parcel::new(events, records.drain(..), self.supplier, self.pace, &self.broker.memory);
+            (parcel.passed, parcel.clock) = (std::mem::take(passed), self.now);
+            events.clear();
+            self.broker.hand(&Arc::new(parcel), self.recipients);
+        }
+    }
+}
+
+impl Broker {
+    /// Puts a slice in the order. `known` is the calling thread's copy of the interests. That
+    /// thread is not woken: it looks at its inbox next.
+    pub(super) fn submit(&self, submission: &Submission<'_>, known: &mut Interests) {
+        let lane = self.workers[submission.worker.0].lane;
+        let mut recipients = self.recipients(submission, lane, known);
+        // Without rules the batch is the slice, and can be made before the lock is taken.
+        let mut prepared =
+            (self.rule_names.is_empty() && recipients.contains(&true)).then(|| self.prepare(submission, lane));
+        let mut guard = self.order.lock();
+        let order = &mut *guard;
+        if !Arc::ptr_eq(known, &order.interests) {
+            for ((gets, old), new) in recipients.iter_mut().zip(known.iter()).zip(order.interests.iter()) {
+                *gets |= !Arc::ptr_eq(old, new) && !new.is_empty();
+            }
+            *known = order.interests.clone();
+        }
+        let now = order.clock.now();
+        let mut aftermath = Aftermath::default();
+        if let Some(first) = order.machine.number_unseen(submission.events.len()) {
+            if recipients.contains(&true) {
+                let parcel = prepared.get_or_insert_with(|| self.prepare(submission, lane));
+                Arc::get_mut(parcel).expect("the parcel is not shared yet").stamp(first, now);
+                self.hand(parcel, &recipients);
+            }
+        } else {
+            let Submission { events, supplier, pace, .. } = *submission;
+            let (draft, interests) = (&mut order.draft, &order.interests);
+            let mut dispatch =
+                Dispatch { broker: self, draft, interests, recipients: &mut recipients, supplier, pace, now };
+            for event in events.iter() {
+                order.machine.submit(event, supplier, lane, now, &mut |published| dispatch.take(published));
+            }
+            dispatch.flush();
+            aftermath = order.leave(now);
+        }
+        drop(guard);
+        recipients[submission.worker.0] = false;
+        self.follow_up(&recipients, &aftermath);
+    }
+
+    fn recipients(&self, submission: &Submission<'_>, lane: LaneId, interests: &Interests) -> Recipients {
+        let context =
+            Context { lane, lane_name: &self.lane_names[lane.index()], supplier: submission.supplier, ..Context::NONE };
+        let wants = |(worker, interest): (usize, &Arc<Interest>)| {
+            // The submitting thread's own index is no dearer than the test.
+            !interest.is_empty()
+                && (worker == submission.worker.0
+                    || submission.events.iter().any(|json| interest.in_content(&Subject { json, context })))
+        };
+        interests.iter().enumerate().map(wants).collect()
+    }
+
+    fn prepare(&self, submission: &Submission<'_>, lane: LaneId) -> Arc<Parcel> {
+        let record = Record { seq: Seq(0), time: Timestamp(0), lane, source: Source::Suppliers, end: 0 };
+        Arc::new(Parcel::new(
+            submission.events,
+            std::iter::repeat(record),
+            submission.supplier,
+            submission.pace,
+            &self.memory,
+        ))
+    }
+
+    fn hand(&self, parcel: &Arc<Parcel>, recipients: &Recipients) {
+        for (worker, _) in self.workers.iter().zip(recipients).filter(|(_, gets)| **gets) {
+            worker.inbox.lock().push(parcel);
+        }
+    }
+
+    fn follow_up(&self, recipients: &Recipients, aftermath: &Aftermath) {
+        static EVICTION: Throttle = Throttle::new();
+        self.workers.iter().zip(recipients).filter(|(_, gets)| **gets).for_each(|(worker, _)| worker.wake.notify_one());
+        self.chores.iter().zip(aftermath.rearm).filter(|(_, rearm)| *rearm).for_each(|(chore, _)| chore.notify_one());
+        if let Some(rule) = aftermath.evicting.filter(|_| EVICTION.admit().is_some()) {
+            let rule = self.rule_names.name(rule);
+            tracing::warn!(
+                rule,
+                "state is being evicted; raise max_keys, max_attempts or max_memory, or shorten `within`"
+            );
+        }
+    }
+
+    /// Publishes a thread's new interest, if it has one, and takes all that it has been handed.
+    /// Returns the last `seq`, and a time before which no further event can lie.
+    pub(super) fn catch_up(
+        &self,
+        worker: WorkerId,
+        interest: Option<Interest>,
+        taken: &mut Vec<Handed>,
+    ) -> (Seq, Moment) {
+        let interest = interest.map(Arc::new);
+        let mut order = self.order.lock();
+        let replaced = interest.map(|interest| {
+            let mut interests = order.interests.to_vec();
+            interests[worker.0] = interest;
+            std::mem::replace(&mut order.interests, interests.into())
+        });
+        let hold = self.workers[worker.0].inbox.lock().take(usize::MAX, taken);
+        let now = order.clock.now();
+        // A rule's overdue timer will publish at its own, earlier time.
+        let settled = order.machine.next_firing().map_or(now.engine, |deadline| deadline.min(now.engine));
+        let seq = order.machine.seq();
+        drop((order, hold, replaced));
+        (seq, now.at_engine(settled))
+    }
+
+    /// Does `chore` whenever it is due. Never returns.
+    pub(crate) async fn run(&self, chore: Chore) {
+        let nobody = Arc::default();
+        loop {
+            let (next, now) = self.do_slice(chore, &nobody);
+            if next.is_some_and(|next| next < now) {
+                tokio::task::yield_now().await;
+                continue;
+            }
+            let due = next.map(|next| if chore == Chore::Sweep { next.plus(SWEEP_DELAY) } else { next });
+            tokio::select! {
+                () = self.chores[chore as usize].notified() => {}
+                () = sleep_past(self.started, due) => {}
+            }
+        }
+    }
+
+    /// Returns when the chore's next timer is due, and the time now.
+    fn do_slice(&self, chore: Chore, supplier: &Arc<Supplier>) -> (Option<Micros>, Micros) {
+        let mut recipients: Recipients = self.workers.iter().map(|_| false).collect();
+        let mut guard = self.order.lock();
+        let order = &mut *guard;
+        let now = order.clock.now();
+        if chore == Chore::Fire {
+            let (draft, interests) = (&mut order.draft, &order.interests);
+            let mut dispatch = Dispatch {
+                broker: self,
+                draft,
+                interests,
+                recipients: &mut recipients,
+                supplier,
+                pace: Pace::Free,
+                now,
+            };
+            order.machine.fire(now, SLICE_STEPS, &mut |published| dispatch.take(published));
+            dispatch.flush();
+        } else {
+            order.machine.sweep(now, SLICE_STEPS);
+        }
+        let next = order.next(chore);
+        order.armed[chore as usize] = next;
+        let aftermath = order.leave(now);
+        drop(guard);
+        self.follow_up(&recipients, &aftermath);
+        (next, now.engine)
+    }
+}

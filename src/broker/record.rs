@@ -1,0 +1,235 @@
+//! Accepted events, in immutable batches that every lane and queue shares.
+
+use std::sync::Arc;
+
+use super::memory::{Charge, Memory};
+use crate::engine::{RuleId, Source};
+use crate::event::{Context, EventBuffer, Json, LaneId, Moment, Node, Seq, Supplier, Timestamp};
+use crate::expr::Subject;
+
+/// The most events in a batch, so that one word can say which of them a queue holds.
+pub(crate) const SLICE_EVENTS: usize = u64::BITS as usize;
+/// A batch ends with the event that takes it past this size.
+pub(crate) const SLICE_BYTES: usize = 32 << 10;
+
+/// Whether whoever made a batch can be told to wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pace {
+    /// A stream on this lane.
+    Gated(LaneId),
+    /// Datagrams, or timers.
+    Free,
+}
+
+/// What is known about one event of a batch.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Record {
+    pub(super) seq: Seq,
+    pub(super) time: Timestamp,
+    pub(super) lane: LaneId,
+    pub(super) source: Source,
+    /// Where its text ends. It begins where the one before ends.
+    pub(super) end: u32,
+}
+
+pub(crate) struct Batch {
+    text: Box<[u8]>,
+    pub(super) records: Box<[Record]>,
+    /// Of the records that came from a supplier.
+    supplier: Arc<Supplier>,
+    pub(super) pace: Pace,
+    charge: Charge,
+}
+
+/// A batch on its way to the lanes, with what they need in order to match it.
+pub(super) struct Parcel {
+    pub(super) batch: Arc<Batch>,
+    tape: Box<[Node]>,
+    /// Where each event begins on the tape.
+    roots: Box<[u32]>,
+    /// Each event's position, with a named filter that passes it on. In order of position.
+    pub(super) passed: Vec<(u8, RuleId)>,
+    /// Relates the records' wall times to engine time.
+    pub(super) clock: Moment,
+    charge: Charge,
+}
+
+/// Some of a batch's events: those whose bit is set in `mask`, of which there is at least one.
+#[derive(Clone)]
+pub(crate) struct Run {
+    pub(super) batch: Arc<Batch>,
+    pub(super) mask: u64,
+}
+
+/// One event of a [`Run`].
+pub(crate) struct Delivery<'a> {
+    pub(crate) seq: Seq,
+    pub(crate) time: Timestamp,
+    pub(crate) lane: LaneId,
+    pub(crate) supplier: &'a Supplier,
+    pub(crate) json: &'a [u8],
+}
+
+/// The positions of the set bits, lowest first.
+#[inline]
+pub(super) fn positions(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let position = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(position)
+    })
+}
+
+impl Batch {
+    pub(super) fn new(
+        text: Box<[u8]>,
+        records: Box<[Record]>,
+        supplier: Arc<Supplier>,
+        pace: Pace,
+        memory: &Arc<Memory>,
+    ) -> Self {
+        const OVERHEAD: usize = size_of::<Batch>() + 64;
+        let charge = memory.charge(OVERHEAD + text.len() + size_of_val(&*records));
+        Self { text, records, supplier, pace, charge }
+    }
+
+    /// What a queue that refers to this batch pins.
+    pub(super) fn bytes(&self) -> usize {
+        self.charge.bytes()
+    }
+
+    #[inline]
+    fn text(&self, position: usize) -> &[u8] {
+        let start = position.checked_sub(1).map_or(0, |before| self.records[before].end);
+        &self.text[start as usize..self.records[position].end as usize]
+    }
+
+    #[inline]
+    fn supplier(&self, record: &Record) -> &Supplier {
+        if record.source == Source::Suppliers { &self.supplier } else { Supplier::NOBODY }
+    }
+
+    pub(super) fn first_seq(&self) -> Seq {
+        self.records[0].seq
+    }
+
+    pub(super) fn last_seq(&self) -> Seq {
+        self.records[self.records.len() - 1].seq
+    }
+}
+
+impl Parcel {
+    /// `records` gives one for each of `events`; their `end` is filled in here.
+    pub(super) fn new(
+        events: &EventBuffer,
+        records: impl Iterator<Item = Record>,
+        supplier: &Arc<Supplier>,
+        pace: Pace,
+        memory: &Arc<Memory>,
+    ) -> Self {
+        let (text, tape, starts) = events.parts();
+        let ends = starts[1..].iter().map(|start| start.0).chain([text.len() as u32]);
+        let mut complete = Vec::with_capacity(starts.len());
+        complete.extend(records.zip(ends).map(|(record, end)| Record { end, ..record }));
+        Self {
+            batch: Arc::new(Batch::new(text.into(), complete.into(), supplier.clone(), pace, memory)),
+            tape: tape.into(),
+            roots: starts.iter().map(|start| start.1).collect(),
+            passed: Vec::new(),
+            clock: Moment::default(),
+            charge: memory.charge(size_of::<Self>() + size_of_val(tape) + 4 * starts.len()),
+        }
+    }
+
+    /// Numbers the events of a parcel that nobody else has seen yet.
+    pub(super) fn stamp(&mut self, first: Seq, now: Moment) {
+        let batch = Arc::get_mut(&mut self.batch).expect("the batch is not shared yet");
+        for (record, seq) in batch.records.iter_mut().zip(first.0..) {
+            (record.seq, record.time) = (Seq(seq), now.wall);
+        }
+        self.clock = now;
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.batch.bytes() + self.charge.bytes()
+    }
+
+    #[inline]
+    pub(super) fn subject<'a>(&'a self, position: usize, lane_names: &'a [String]) -> Subject<'a> {
+        let record = &self.batch.records[position];
+        let Record { seq, time, lane, .. } = *record;
+        Subject {
+            json: Json::new(self.batch.text(position), &self.tape[self.roots[position] as usize..]),
+            context: Context {
+                seq,
+                time,
+                lane,
+                lane_name: &lane_names[lane.index()],
+                supplier: self.batch.supplier(record),
+            },
+        }
+    }
+}
+
+impl Run {
+    /// A batch of one event that has no supplier.
+    pub(super) fn single(json: &[u8], record: Record, pace: Pace, memory: &Arc<Memory>) -> Self {
+        let records = [Record { end: json.len() as u32, ..record }].into();
+        Self { batch: Arc::new(Batch::new(json.into(), records, Arc::default(), pace, memory)), mask: 1 }
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.mask.count_ones().into()
+    }
+
+    #[inline]
+    pub(crate) fn deliveries(&self) -> impl Iterator<Item = Delivery<'_>> {
+        positions(self.mask).map(|position| {
+            let record = &self.batch.records[position];
+            let Record { seq, time, lane, .. } = *record;
+            Delivery { seq, time, lane, supplier: self.batch.supplier(record), json: self.batch.text(position) }
+        })
+    }
+
+    pub(crate) fn first_seq(&self) -> Seq {
+        self.batch.records[self.mask.trailing_zeros() as usize].seq
+    }
+
+    pub(super) fn last_seq(&self) -> Seq {
+        self.batch.records[self.mask.ilog2() as usize].seq
+    }
+
+    /// The first `count` events, and the others.
+    pub(crate) fn split(self, count: usize) -> (Option<Self>, Option<Self>) {
+        match positions(self.mask).nth(count) {
+            None => (Some(self), None),
+            Some(position) => {
+                let later = Self { batch: self.batch.clone(), mask: self.mask >> position << position };
+                ((count > 0).then_some(Self { mask: self.mask ^ later.mask, batch: self.batch }), Some(later))
+            }
+        }
+    }
+
+    /// Whether most of what this run pins is other events.
+    pub(super) fn is_sparse(&self) -> bool {
+        2 * self.deliveries().map(|delivery| delivery.json.len()).sum::<usize>() < self.batch.text.len()
+    }
+
+    /// A batch of its own, in which `write` gives the text for each position of this one.
+    pub(super) fn rewritten(&self, mut write: impl FnMut(usize, &mut Vec<u8>)) -> Self {
+        let mut text = Vec::new();
+        let record = |position| {
+            write(position, &mut text);
+            Record { end: text.len() as u32, ..self.batch.records[position] }
+        };
+        let records: Box<[Record]> = positions(self.mask).map(record).collect();
+        let mask = u64::MAX >> (SLICE_EVENTS - records.len());
+        let Batch { supplier, pace, charge, .. } = &*self.batch;
+        Self { batch: Arc::new(Batch::new(text.into(), records, supplier.clone(), *pace, charge.memory())), mask }
+    }
+
+    /// The same events in a batch of their own.
+    pub(super) fn copied(&self) -> Self {
+        self.rewritten(|position, out| out.extend_from_slice(self.batch.text(position)))
+    }
+}

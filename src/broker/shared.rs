@@ -1,0 +1,189 @@
+//! What all threads share.
+
+use std::os::fd::AsFd;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
+
+use tokio::sync::{Notify, mpsc};
+
+use super::Hub;
+use super::gate::Gate;
+use super::inbox::Inbox;
+use super::memory::{Charge, Memory};
+use super::order::Order;
+use crate::config::{Config, Lanes, Limits};
+use crate::engine::{Machine, RuleNames};
+use crate::event::LaneId;
+use crate::sys::{self, PriorityMutex, Scheduling};
+
+/// Work for another lane thread.
+pub(crate) type Job = Box<dyn FnOnce(&Rc<Hub>) + Send>;
+
+/// One thread of one lane. The most urgent lane's come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct WorkerId(pub(crate) usize);
+
+pub(super) struct Worker {
+    pub(super) lane: LaneId,
+    pub(super) inbox: PriorityMutex<Inbox>,
+    /// There is something to match, to shed, or an earlier timer.
+    pub(super) wake: Notify,
+    /// No less than the most that this thread could shed from one consumer.
+    pub(super) heaviest_bytes: AtomicUsize,
+    pub(super) scheduling: OnceLock<Scheduling>,
+    jobs: mpsc::UnboundedSender<Job>,
+}
+
+/// What one listener has turned away.
+pub(crate) struct ListenerCounters {
+    pub(crate) url: String,
+    pub(crate) lane: LaneId,
+    pub(crate) dropped: AtomicU64,
+    pub(crate) refused: AtomicU64,
+    /// A UDP listener's socket, to ask the kernel for its drops.
+    pub(crate) socket: Weak<std::net::UdpSocket>,
+}
+
+pub(crate) struct Broker {
+    pub(crate) lanes: Lanes,
+    pub(crate) lane_names: Vec<String>,
+    pub(crate) limits: Limits,
+    /// Changes whenever `seq` restarts.
+    pub(crate) epoch: String,
+    pub(super) rule_names: RuleNames,
+    /// One for each rule.
+    pub(super) descriptions: Vec<Option<String>>,
+    pub(super) listeners: Vec<Arc<ListenerCounters>>,
+    pub(super) started: Instant,
+    pub(super) order: PriorityMutex<Order>,
+    /// By [`Chore`](super::Chore): its next timer is earlier than it knows.
+    pub(super) chores: [Notify; 2],
+    pub(super) workers: Vec<Worker>,
+    pub(super) gate: Arc<Gate>,
+    pub(super) memory: Arc<Memory>,
+    pub(super) subscriptions: AtomicUsize,
+    connections: AtomicUsize,
+    admitted: AtomicU64,
+    /// By lane: how many connections it has been given, to take its threads in turn.
+    turns: Vec<AtomicUsize>,
+}
+
+/// A place among `limits.connections`.
+pub(crate) struct ConnectionPermit {
+    broker: Arc<Broker>,
+    pub(super) id: u64,
+}
+
+impl Broker {
+    /// Also returns each worker's end of its queue of jobs.
+    pub(crate) fn new(
+        config: &Config,
+        epoch: String,
+        listeners: Vec<Arc<ListenerCounters>>,
+    ) -> (Arc<Self>, Vec<mpsc::UnboundedReceiver<Job>>) {
+        let (lanes, limits, started) = (config.lanes.clone(), config.limits, Instant::now());
+        let gate = Gate::new(&lanes);
+        let threads: Vec<LaneId> = lanes.iter().flat_map(|(id, lane)| std::iter::repeat_n(id, lane.threads)).collect();
+        let worker = |&lane: &LaneId| {
+            let inbox = PriorityMutex::new(Inbox::new(lane, gate.clone(), limits.memory_bytes / 2 / threads.len()));
+            let (jobs, receiver) = mpsc::unbounded_channel();
+            let (wake, heaviest_bytes, scheduling) = Default::default();
+            (Worker { lane, inbox, wake, heaviest_bytes, scheduling, jobs }, receiver)
+        };
+        let (workers, receivers) = threads.iter().map(worker).unzip();
+        let machine = Machine::new(&config.rules, lanes.names(), limits.event);
+        let broker = Self {
+            lane_names: lanes.names(),
+            turns: lanes.iter().map(|_| AtomicUsize::new(0)).collect(),
+            lanes,
+            limits,
+            epoch,
+            rule_names: config.rules.names.clone(),
+            descriptions: config.rules.rules.iter().map(|rule| rule.description.clone()).collect(),
+            listeners,
+            started,
+            order: PriorityMutex::new(Order::new(machine, started, threads.len())),
+            chores: Default::default(),
+            workers,
+            gate,
+            memory: Memory::new(limits.memory_bytes),
+            subscriptions: AtomicUsize::new(0),
+            connections: AtomicUsize::new(0),
+            admitted: AtomicU64::new(0),
+        };
+        (Arc::new(broker), receivers)
+    }
+
+    pub(crate) fn workers(&self) -> impl DoubleEndedIterator<Item = (WorkerId, LaneId)> {
+        self.workers.iter().enumerate().map(|(index, worker)| (WorkerId(index), worker.lane))
+    }
+
+    pub(crate) fn lane_of(&self, worker: WorkerId) -> LaneId {
+        self.workers[worker.0].lane
+    }
+
+    /// The thread of `lane` whose turn it is to take a connection.
+    pub(crate) fn next_worker(&self, lane: LaneId) -> WorkerId {
+        let turn = self.turns[lane.index()].fetch_add(1, Relaxed) % self.lanes[lane].threads;
+        WorkerId(self.workers.partition_point(|worker| worker.lane.0 < lane.0) + turn)
+    }
+
+    /// Runs `job` on that thread, unless it has stopped.
+    pub(crate) fn spawn(&self, worker: WorkerId, job: impl FnOnce(&Rc<Hub>) + Send + 'static) {
+        let _stopped = self.workers[worker.0].jobs.send(Box::new(job));
+    }
+
+    /// Runs `work` on every thread at once, and gathers what those that still run return.
+    pub(crate) async fn on_each_worker<T, F>(&self, work: impl Fn(Rc<Hub>) -> F + Clone + Send + 'static) -> Vec<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + 'static,
+    {
+        let start = |(worker, _)| {
+            let ((sender, receiver), work) = (tokio::sync::oneshot::channel(), work.clone());
+            self.spawn(worker, move |hub| {
+                let work = work(hub.clone());
+                tokio::task::spawn_local(async move { drop(sender.send(work.await)) });
+            });
+            receiver
+        };
+        let mut results = Vec::new();
+        for receiver in self.workers().map(start).collect::<Vec<_>>() {
+            results.extend(receiver.await);
+        }
+        results
+    }
+
+    /// `None` at `limits.connections`.
+    pub(crate) fn admit(self: &Arc<Self>) -> Option<ConnectionPermit> {
+        let one_more = |open| (open < self.limits.connections).then_some(open + 1);
+        self.connections.fetch_update(Relaxed, Relaxed, one_more).ok()?;
+        Some(ConnectionPermit { broker: self.clone(), id: self.admitted.fetch_add(1, Relaxed) + 1 })
+    }
+
+    /// Why [`admit`](Self::admit) refuses.
+    pub(crate) fn too_many_connections(&self) -> String {
+        format!("there are already {} connections (limits.connections)", self.limits.connections)
+    }
+
+    /// Counts `bytes` against `limits.memory`. `None` if memory is short.
+    pub(crate) fn try_charge(&self, bytes: usize) -> Option<Charge> {
+        (self.memory.pressure() < super::memory::Pressure::Full).then(|| self.memory.charge(bytes))
+    }
+}
+
+impl ListenerCounters {
+    pub(super) fn all_dropped(&self) -> u64 {
+        let by_kernel = self.socket.upgrade().and_then(|socket| sys::dropped_datagrams(socket.as_fd()).ok());
+        self.dropped.load(Relaxed) + by_kernel.unwrap_or(0)
+    }
+}
+
+impl Drop for ConnectionPermit {
+    fn drop(&mut self) {
+        self.broker.connections.fetch_sub(1, Relaxed);
+    }
+}

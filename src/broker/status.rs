@@ -1,0 +1,206 @@
+//! Gathers the counters of all threads for `STATUS`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::hub::State;
+use super::{Broker, CloseReason, Hub};
+use crate::event::LaneId;
+use crate::protocol::status::{
+    ConnectionStatus, LaneStatus, ListenerStatus, RuleStatus, Status, SubscriptionStatus, Traffic,
+};
+
+/// Entries that are looked at between two chances for other work.
+const SLICE_ENTRIES: usize = 1024;
+
+/// One thread's part.
+struct Part {
+    lane: LaneId,
+    traffic: Traffic,
+    missed: u64,
+    closed: BTreeMap<CloseReason, u64>,
+    connections: Listing<ConnectionStatus>,
+    subscriptions: Listing<SubscriptionStatus>,
+}
+
+/// Those that most need an operator's eye come first: the lossy, the backed up, the busy.
+type Rank = (Reverse<[u64; 3]>, u64);
+
+/// The first so many by rank, of `count`.
+struct Listing<T> {
+    count: usize,
+    entries: Vec<(Rank, T)>,
+}
+
+impl<T> Listing<T> {
+    fn keep(&mut self, limit: usize) {
+        self.entries.sort_by_key(|entry| entry.0);
+        self.entries.truncate(limit);
+    }
+
+    /// Goes through the `slots` of a slab. Only an entry that may be listed is described.
+    async fn gather(
+        hub: &Hub,
+        (slots, limit): (usize, usize),
+        rank: impl Fn(&State, usize) -> Option<Rank>,
+        describe: impl Fn(&State, usize) -> T,
+    ) -> Self {
+        let mut listing = Self { count: 0, entries: Vec::new() };
+        let mut worst = None;
+        for start in (0..slots).step_by(SLICE_ENTRIES) {
+            hub.peek(|state| {
+                for (slot, rank) in (start..start + SLICE_ENTRIES).filter_map(|slot| Some((slot, rank(state, slot)?))) {
+                    listing.count += 1;
+                    if limit > 0 && worst.is_none_or(|worst| rank < worst) {
+                        listing.entries.push((rank, describe(state, slot)));
+                    }
+                }
+            });
+            if listing.entries.len() > 2 * limit {
+                listing.keep(limit);
+                worst = listing.entries.last().map(|entry| entry.0);
+            }
+            tokio::task::yield_now().await;
+        }
+        listing
+    }
+
+    fn merge(parts: impl Iterator<Item = Self>, limit: usize) -> (Vec<T>, bool) {
+        let mut all = Self { count: 0, entries: Vec::new() };
+        for part in parts {
+            all.count += part.count;
+            all.entries.extend(part.entries);
+        }
+        all.keep(limit);
+        (all.entries.into_iter().map(|entry| entry.1).collect(), all.count > limit)
+    }
+}
+
+fn connection_rank(state: &State, slot: usize) -> Option<Rank> {
+    let connection = state.outlets.connections.get(slot)?;
+    let Traffic { accepted, rejected, delivered, lost, queued } = connection.traffic;
+    Some((Reverse([lost + rejected, queued, accepted + delivered]), connection.id))
+}
+
+fn subscription_rank(state: &State, slot: usize) -> Option<Rank> {
+    let subscription = state.outlets.subscriptions.get(slot).filter(|subscription| !subscription.ended)?;
+    let tally = subscription.queue.tally;
+    Some((Reverse([tally.lost, tally.queued, tally.delivered]), state.outlets.connections[subscription.connection].id))
+}
+
+impl Part {
+    async fn gather(hub: Rc<Hub>, limit: usize) -> Self {
+        let connection = |state: &State, slot: usize| {
+            let connection = &state.outlets.connections[slot];
+            ConnectionStatus {
+                id: connection.id,
+                name: connection.supplier.name.clone(),
+                peer: connection.supplier.peer.clone(),
+                door: connection.door.to_owned(),
+                lane: hub.lane_name().to_owned(),
+                subscriptions: connection.by_id.len(),
+                traffic: connection.traffic,
+            }
+        };
+        let subscription = |state: &State, slot: usize| {
+            let subscription = &state.outlets.subscriptions[slot];
+            let tally = subscription.queue.tally;
+            SubscriptionStatus {
+                connection: state.outlets.connections[subscription.connection].id,
+                id: subscription.id.to_string(),
+                lane: hub.lane_name().to_owned(),
+                paused: subscription.paused,
+                overflow: subscription.options.overflow,
+                matched: tally.delivered + tally.lost + tally.queued,
+                delivered: tally.delivered,
+                lost: tally.lost,
+                queued: tally.queued,
+                queued_bytes: subscription.queue.bytes(),
+                state: state.matching.matchers.counters(slot as u32),
+            }
+        };
+        let slots = hub.change(|state| {
+            hub.catch_up(state);
+            [state.outlets.connections.capacity(), state.outlets.subscriptions.capacity()]
+        });
+        let connections = Listing::gather(&hub, (slots[0], limit), connection_rank, connection).await;
+        let subscriptions = Listing::gather(&hub, (slots[1], limit), subscription_rank, subscription).await;
+        let (traffic, missed, closed) =
+            hub.peek(|state| (state.outlets.traffic, state.missed, state.outlets.closed.clone()));
+        Self { lane: hub.lane, traffic, missed, closed, connections, subscriptions }
+    }
+}
+
+impl Broker {
+    /// Lists at most `limit` connections, and as many subscriptions.
+    pub(crate) async fn status(&self, limit: usize) -> Status {
+        let parts = self.on_each_worker(move |hub| Part::gather(hub, limit)).await;
+        let mut lanes: Vec<LaneStatus> = self.lanes.iter().map(|(lane, _)| self.lane_status(lane)).collect();
+        let mut closed = BTreeMap::new();
+        for part in &parts {
+            let lane = &mut lanes[part.lane.index()];
+            lane.traffic += part.traffic;
+            lane.missed += part.missed;
+            lane.connections += part.connections.count;
+            lane.subscriptions += part.subscriptions.count;
+            part.closed
+                .iter()
+                .for_each(|(reason, count)| *closed.entry(reason.name().to_owned()).or_default() += count);
+        }
+        let (connections, subscriptions): (Vec<_>, Vec<_>) =
+            parts.into_iter().map(|part| (part.connections, part.subscriptions)).unzip();
+        let (connections, more_connections) = Listing::merge(connections.into_iter(), limit);
+        let (subscriptions, more_subscriptions) = Listing::merge(subscriptions.into_iter(), limit);
+        let mut counters = Vec::with_capacity(self.descriptions.len());
+        let order = self.order.lock();
+        counters.extend(order.machine.counters());
+        let (seq, longest_stall) = (order.machine.seq(), order.longest_stall);
+        drop(order);
+        let rules = counters.into_iter().map(|(rule, counters)| RuleStatus {
+            name: self.rule_names.name(rule).to_owned(),
+            description: self.descriptions[rule.index()].clone(),
+            seen: counters.seen,
+            state: counters.state,
+        });
+        let listeners = self.listeners.iter().map(|listener| ListenerStatus {
+            url: listener.url.clone(),
+            lane: self.lanes[listener.lane].name.clone(),
+            dropped: listener.all_dropped(),
+            refused: listener.refused.load(Relaxed),
+        });
+        Status {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            epoch: self.epoch.clone(),
+            seq,
+            uptime_seconds: self.started.elapsed().as_secs(),
+            memory_bytes: self.memory.used(),
+            memory_limit_bytes: self.limits.memory_bytes,
+            longest_stall_micros: longest_stall.0 as u64,
+            closed,
+            listeners: listeners.collect(),
+            lanes,
+            rules: rules.collect(),
+            connections,
+            subscriptions,
+            truncated: more_connections || more_subscriptions,
+        }
+    }
+
+    /// Without its counters.
+    fn lane_status(&self, id: LaneId) -> LaneStatus {
+        let lane = &self.lanes[id];
+        let granted = self.workers.iter().find(|worker| worker.lane == id).and_then(|worker| worker.scheduling.get());
+        LaneStatus {
+            name: lane.name.clone(),
+            priority: lane.priority,
+            threads: lane.threads,
+            realtime: granted.is_some_and(|granted| granted.realtime),
+            nice: granted.map_or(0, |granted| granted.nice),
+            warning: granted.and_then(|granted| granted.refusal.clone()),
+            blocked: !self.gate.is_open(id),
+            ..LaneStatus::default()
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! The command line: one file per command.
+
+mod bench;
+mod check;
+mod demo;
+mod input;
+mod publish;
+mod replay;
+mod serve;
+mod status;
+mod subscribe;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::{Client, ClientError, ClientOptions, ConfigError, StartError};
+
+/// An event server: filters, correlates, matches sequences and dispatches by priority
+#[derive(Parser)]
+#[command(name = "harken", version)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon
+    Serve(serve::Serve),
+    /// Publish events from files, standard input or the command line
+    Pub(publish::Publish),
+    /// Print the events that a subscription brings
+    Sub(subscribe::Subscribe),
+    /// Run rules over recorded events, without a daemon
+    Replay(replay::Replay),
+    /// Validate a configuration
+    Check(check::Check),
+    /// Show a daemon's lanes, rules, consumers, queues and losses
+    Status(status::Status),
+    /// Start a daemon with the example rules, play a scenario and show the matches
+    Demo,
+    /// Measure a running daemon
+    Bench(bench::Bench),
+}
+
+/// How a client command finds its daemon.
+#[derive(Args, Clone)]
+struct Remote {
+    /// The daemon: tcp://HOST:PORT, HOST:PORT, unix:///PATH or udp://HOST:PORT
+    #[arg(short, long, value_name = "URL", env = "HARKEN_SERVER", default_value = "tcp://127.0.0.1:7733")]
+    server: String,
+    /// The lane to use [default: the listener's]
+    #[arg(long)]
+    lane: Option<String>,
+    /// The name that $supplier and `harken status` show
+    #[arg(long)]
+    name: Option<String>,
+}
+
+impl Remote {
+    fn options(&self) -> ClientOptions {
+        let options = self.name.iter().fold(ClientOptions::default(), ClientOptions::name);
+        self.lane.iter().fold(options, ClientOptions::lane)
+    }
+
+    async fn connect(&self) -> Result<Client, ClientError> {
+        Client::connect_with(&self.server, &self.options()).await
+    }
+}
+
+/// How a command ends when it does not simply succeed.
+enum Exit {
+    /// Whoever reads standard output has stopped.
+    Quietly,
+    /// Status 1, with this on standard error.
+    Failed(String),
+    /// Status 2, likewise.
+    Usage(String),
+}
+
+type Outcome = Result<(), Exit>;
+
+impl Exit {
+    fn failed(cause: impl std::fmt::Display) -> Self {
+        Self::Failed(format!("error: {cause}"))
+    }
+}
+
+impl From<ConfigError> for Exit {
+    fn from(error: ConfigError) -> Self {
+        Self::Usage(error.to_string())
+    }
+}
+
+impl From<StartError> for Exit {
+    fn from(error: StartError) -> Self {
+        Self::failed(error)
+    }
+}
+
+impl From<ClientError> for Exit {
+    fn from(error: ClientError) -> Self {
+        match &error {
+            ClientError::Url(_) => Self::Usage(format!("error: {error}")),
+            ClientError::Refused { code, .. } if code.starts_with("bad_") => Self::Usage(format!("error: {error}")),
+            ClientError::Connect { .. } => Self::failed(format!("{error}; is `harken serve` running there?")),
+            _ => Self::failed(error),
+        }
+    }
+}
+
+impl From<io::Error> for Exit {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::BrokenPipe { Self::Quietly } else { Self::failed(error) }
+    }
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it survives that being closed.
+fn say(message: impl std::fmt::Display) {
+    let _nowhere_to_report_it = io::stderr().write_all(format!("{message}\n").as_bytes());
+}
+
+/// Text from elsewhere, made unable to steer a terminal.
+fn printable(text: &str) -> String {
+    text.chars()
+        .map(|character| if character.is_control() { character.escape_default().to_string() } else { character.into() })
+        .collect()
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T, Exit>>) -> Result<T, Exit> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
+
+/// Runs the `harken` binary. Not part of the library's interface.
+pub fn main() -> ExitCode {
+    let outcome = match CommandLine::parse().command {
+        Command::Serve(command) => command.run(),
+        Command::Pub(command) => block_on(command.run()),
+        Command::Sub(command) => block_on(command.run()),
+        Command::Replay(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Status(command) => block_on(command.run()),
+        Command::Demo => block_on(demo::run()),
+        Command::Bench(command) => command.run(),
+    };
+    let (message, status) = match outcome {
+        Ok(()) | Err(Exit::Quietly) => return ExitCode::SUCCESS,
+        Err(Exit::Failed(message)) => (message, 1),
+        Err(Exit::Usage(message)) => (message, 2),
+    };
+    say(message);
+    ExitCode::from(status)
+}

@@ -1,0 +1,171 @@
+//! `harken pub`.
+
+use std::sync::Arc;
+
+use clap::Args;
+use jiff::tz::TimeZone;
+use tokio::sync::mpsc;
+
+use super::input::{Consumer, Faults, Input, Place};
+use super::{Exit, Outcome, Remote, say};
+use crate::Client;
+use crate::event::text::counted;
+use crate::event::{EventBuffer, Json};
+
+/// Reads that may wait for the daemon.
+const QUEUED_CHUNKS: usize = 16;
+/// Events between two `SYNC`s, whose places are kept in case the daemon rejects them.
+const WINDOW_EVENTS: usize = 50_000;
+/// Over UDP, the bytes between two `SYNC`s: few enough for a socket buffer of the usual size.
+const UDP_WINDOW_BYTES: usize = 32 << 10;
+const IDLE_SYNC: std::time::Duration = std::time::Duration::from_secs(10);
+
+#[derive(Args)]
+pub(super) struct Publish {
+    #[command(flatten)]
+    input: Input,
+    /// Publish this JSON object; may be given several times
+    #[arg(short, long = "event", value_name = "JSON", conflicts_with_all = ["files", "format"])]
+    events: Vec<String>,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+/// The events of one read.
+#[derive(Default)]
+struct Chunk {
+    file: Arc<str>,
+    text: Vec<u8>,
+    /// Each event's line, and where its text ends.
+    events: Vec<(u64, usize)>,
+}
+
+/// Reads on a thread of its own, since a pipe can keep it waiting.
+struct Reader {
+    chunk: Chunk,
+    chunks: mpsc::Sender<Chunk>,
+}
+
+impl Consumer for Reader {
+    fn event(&mut self, place: &Place, event: Json<'_>) -> Result<(), String> {
+        if self.chunk.events.is_empty() {
+            self.chunk.file = place.file.clone();
+        }
+        self.chunk.text.extend_from_slice(event.raw());
+        self.chunk.events.push((place.line, self.chunk.text.len()));
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Outcome {
+        if self.chunk.events.is_empty() {
+            return Ok(());
+        }
+        self.chunks.blocking_send(std::mem::take(&mut self.chunk)).map_err(|_| Exit::Quietly)
+    }
+}
+
+struct Sender {
+    client: Client,
+    /// Of the events since the last `SYNC`.
+    places: Vec<Place>,
+    bytes: usize,
+    /// How many came before those, and what became of them.
+    confirmed: u64,
+    accepted: u64,
+    rejected: u64,
+}
+
+impl Sender {
+    async fn send(&mut self, place: Place, json: &[u8]) -> Outcome {
+        self.client.publish_valid(json).await.map_err(|error| self.interrupted(&error))?;
+        self.places.push(place);
+        self.bytes += json.len();
+        let is_full = self.places.len() >= WINDOW_EVENTS || (self.client.is_udp() && self.bytes >= UDP_WINDOW_BYTES);
+        if is_full { self.sync().await } else { Ok(()) }
+    }
+
+    async fn sync(&mut self) -> Outcome {
+        let synced = self.client.sync().await.map_err(|error| self.interrupted(&error))?;
+        for rejection in &synced.rejections {
+            let index = rejection.event.checked_sub(self.confirmed + 1).and_then(|index| usize::try_from(index).ok());
+            // Once a datagram is lost, the daemon counts lines differently.
+            let is_exact = synced.accepted + synced.rejected == self.confirmed + self.places.len() as u64;
+            match index.and_then(|index| self.places.get(index)).filter(|_| is_exact) {
+                Some(place) => say(format!("{place}: {}", rejection.message)),
+                None => say(format!("an event was rejected: {}", rejection.message)),
+            }
+        }
+        self.confirmed += self.places.drain(..).count() as u64;
+        (self.accepted, self.rejected, self.bytes) = (synced.accepted, synced.rejected, 0);
+        Ok(())
+    }
+
+    fn interrupted(&self, error: &crate::ClientError) -> Exit {
+        let doubt = self.places.first().map(|place| format!("; those from {place} on may not have arrived"));
+        Exit::failed(format!(
+            "{error}, after {} had been accepted{}",
+            counted(self.accepted, "event"),
+            doubt.unwrap_or_default()
+        ))
+    }
+
+    async fn send_files(&mut self, input: Input) -> Result<Faults, Exit> {
+        let (chunks, mut received) = mpsc::channel(QUEUED_CHUNKS);
+        let limits = self.client.limits();
+        let reading = std::thread::spawn(move || {
+            input.read(limits, &TimeZone::system(), &mut Reader { chunk: Chunk::default(), chunks })
+        });
+        loop {
+            match tokio::time::timeout(IDLE_SYNC, received.recv()).await {
+                Ok(None) => return reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                Ok(Some(Chunk { file, text, events })) => {
+                    let mut start = 0;
+                    for (line, end) in events {
+                        self.send(Place { file: file.clone(), line }, &text[std::mem::replace(&mut start, end)..end])
+                            .await?;
+                    }
+                    if received.is_empty() {
+                        self.client.flush().await.map_err(|error| self.interrupted(&error))?;
+                    }
+                }
+                // Reports rejections while input is slow, and keeps a UDP session open.
+                Err(_) => self.sync().await?,
+            }
+        }
+    }
+
+    async fn send_arguments(&mut self, events: &[String]) -> Result<Faults, Exit> {
+        let (mut faults, mut scanned) = (Faults::default(), EventBuffer::default());
+        for (json, line) in events.iter().zip(1..) {
+            let place = Place { file: "--event".into(), line };
+            scanned.clear();
+            match scanned.push(json.as_bytes(), self.client.limits()) {
+                Ok(()) => self.send(place, scanned.get(0).raw()).await?,
+                Err(error) => faults.reject(&place, &error.describe(json.as_bytes())),
+            }
+        }
+        Ok(faults)
+    }
+}
+
+impl Publish {
+    pub(super) async fn run(self) -> Outcome {
+        let client = self.remote.connect().await?;
+        let mut sender = Sender { client, places: Vec::new(), bytes: 0, confirmed: 0, accepted: 0, rejected: 0 };
+        let mut faults = if self.events.is_empty() {
+            sender.send_files(self.input).await
+        } else {
+            sender.send_arguments(&self.events).await
+        }?;
+        sender.sync().await?;
+        faults.lines += sender.rejected;
+        match sender.confirmed.saturating_sub(sender.accepted + sender.rejected) {
+            0 => faults.outcome(),
+            lost => Err(Exit::failed(format!(
+                "{} of {} never reached the daemon; use TCP",
+                counted(lost, "event"),
+                sender.confirmed
+            ))),
+        }
+    }
+}

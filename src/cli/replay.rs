@@ -1,0 +1,106 @@
+//! `harken replay`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::input::{Consumer, Input, Place};
+use super::{Exit, Outcome, say};
+use crate::document::Problem;
+use crate::event::Json;
+use crate::expr::{self, Subject};
+use crate::protocol::Envelope;
+use crate::{Config, offline};
+
+/// Output is written when this much has gathered, however much one event or timer causes.
+const OUTPUT_BYTES: usize = 1 << 20;
+
+#[derive(Args)]
+pub(super) struct Replay {
+    /// A TOML file, or a folder of them
+    #[arg(short, long, value_name = "PATH")]
+    config: PathBuf,
+    #[command(flatten)]
+    input: Input,
+    /// The field that has each event's time [default: time, timestamp, @timestamp or ts]
+    #[arg(long, value_name = "FIELD")]
+    time_field: Option<String>,
+    /// After the last event, let pending timers fire
+    #[arg(long)]
+    drain: bool,
+    /// Print each output as a delivery, with the rule's name as `sub`
+    #[arg(long)]
+    envelope: bool,
+}
+
+struct Run {
+    replay: offline::Replay,
+    printer: Printer,
+}
+
+struct Printer {
+    envelope: Option<Envelope>,
+    text: Vec<u8>,
+    failure: Option<io::Error>,
+}
+
+impl Printer {
+    fn print(&mut self, rule: &str, Subject { json, context }: &Subject<'_>) {
+        if let Some(envelope) = &mut self.envelope {
+            envelope.address(rule);
+            envelope.write(&mut self.text, context.seq, context.time, json.raw());
+        } else {
+            self.text.extend_from_slice(json.raw());
+            self.text.push(b'\n');
+        }
+        if self.text.len() >= OUTPUT_BYTES {
+            self.write();
+        }
+    }
+
+    fn write(&mut self) {
+        if self.failure.is_none() {
+            self.failure = io::stdout().write_all(&self.text).err();
+        }
+        self.text.clear();
+    }
+}
+
+impl Consumer for Run {
+    fn event(&mut self, place: &Place, event: Json<'_>) -> Result<(), String> {
+        self.replay.push(event, || place.to_string(), &mut |rule, output| self.printer.print(rule, output))
+    }
+
+    fn flush(&mut self) -> Outcome {
+        self.printer.write();
+        self.printer.failure.take().map_or(Ok(()), |error| Err(error.into()))
+    }
+}
+
+impl Replay {
+    pub(super) fn run(self) -> Outcome {
+        let config = Config::load(&self.config)?;
+        let field = |source: &String| {
+            let usage = |error| {
+                Exit::Usage(Problem::in_expression(error, source, 0..source.len()).render("--time-field", source))
+            };
+            expr::parse_field(source).map_err(usage)
+        };
+        let replay = offline::Replay::new(&config, self.time_field.as_ref().map(field).transpose()?);
+        if config.rules.names.is_empty() {
+            say(format!("warning: {} has no [[rule]], so nothing will be printed", self.config.display()));
+        }
+        let mut run = Run {
+            replay,
+            printer: Printer { envelope: self.envelope.then(Envelope::default), text: Vec::new(), failure: None },
+        };
+        let faults = self.input.read(config.limits.event, &config.zone(), &mut run)?;
+        if self.drain {
+            run.replay.drain(&mut |rule, output| run.printer.print(rule, output));
+            run.flush()?;
+        }
+        run.replay.warnings().iter().for_each(|warning| say(format!("warning: {warning}")));
+        faults.outcome()
+    }
+}

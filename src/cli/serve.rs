@@ -1,0 +1,57 @@
+//! `harken serve`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+
+use super::{Outcome, block_on};
+use crate::daemon::logging;
+use crate::{Config, ConfigError, Server, sys};
+
+const SYSTEM_CONFIGURATION: &str = "/etc/harken";
+
+#[derive(Args)]
+pub(super) struct Serve {
+    /// A TOML file, or a folder of them [default: /etc/harken, if it exists]
+    #[arg(short, long, value_name = "PATH")]
+    config: Option<PathBuf>,
+    /// How much to log: off, error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", env = "HARKEN_LOG", default_value = "info")]
+    log: LevelFilter,
+}
+
+/// The configuration at `path`, else the system's, else the default.
+pub(super) fn load(path: Option<&Path>) -> Result<Config, ConfigError> {
+    // One that is there but cannot be looked at must be an error, not a reason for defaults.
+    let system = Some(Path::new(SYSTEM_CONFIGURATION)).filter(|path| path.try_exists().unwrap_or(true));
+    path.or(system).map_or_else(|| Ok(Config::default()), Config::load)
+}
+
+impl Serve {
+    pub(super) fn run(self) -> Outcome {
+        let config = load(self.config.as_deref())?;
+        let _log = logging::start(self.log)?;
+        if let Err(error) = sys::raise_open_file_limit() {
+            tracing::warn!(%error, "the limit on open files stays as it is");
+        }
+        block_on(async {
+            let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+            let mut hang_up = signal(SignalKind::hangup())?;
+            let server = Server::start(&config)?;
+            tracing::info!(version = %env!("CARGO_PKG_VERSION"), rules = config.rules.rules.len(), "ready");
+            drop(config);
+            loop {
+                tokio::select! {
+                    _ = terminate.recv() => break,
+                    _ = interrupt.recv() => break,
+                    _ = hang_up.recv() => tracing::warn!("SIGHUP is ignored; restart the daemon to change its configuration"),
+                }
+            }
+            tracing::info!("stopping");
+            server.shutdown();
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,195 @@
+//! What the client's methods take and give.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use serde_json::{Map, Value};
+
+use crate::Event;
+
+/// How a [`Client`](super::Client) introduces itself.
+#[derive(Clone, Debug, Default)]
+pub struct ClientOptions {
+    pub(super) name: Option<String>,
+    pub(super) lane: Option<String>,
+    pub(super) reset_on_close: bool,
+}
+
+impl ClientOptions {
+    /// The name that `$supplier` and `STATUS` show.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// The lane of this client's events and subscriptions. The default is the listener's.
+    pub fn lane(self, lane: impl Into<String>) -> Self {
+        Self { lane: Some(lane.into()), ..self }
+    }
+
+    /// For a client that only consumes. The daemon cannot tell an orderly close from a consumer
+    /// that has merely finished sending; a reset frees its subscriptions at once.
+    pub(crate) fn reset_on_close(self) -> Self {
+        Self { reset_on_close: true, ..self }
+    }
+}
+
+/// What to subscribe to. The default is everything.
+///
+/// ```
+/// use serde_json::json;
+///
+/// let hot = harken::Subscription::filter("value > 70").with("select", json!(["host", "value"]));
+/// let bounces = harken::Subscription::default()
+///     .with("by", "host")
+///     .with("within", "1m")
+///     .with("sequence", json!(["state == 'down'", "state == 'up'"]));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Subscription {
+    pub(crate) keys: Map<String, Value>,
+}
+
+impl Subscription {
+    /// The events that pass `expression`.
+    pub fn filter(expression: impl Into<String>) -> Self {
+        Self::default().with("where", expression.into())
+    }
+
+    /// Sets any key that `SUB` takes: `id`, `from`, `by`, `sequence`, `queue` and so on.
+    pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.keys.insert(key.to_owned(), value.into());
+        self
+    }
+}
+
+/// A subscription that the daemon has taken.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Subscribed {
+    /// What its deliveries have as `sub`.
+    pub id: String,
+    /// Changes whenever `seq` restarts.
+    pub epoch: String,
+    /// It sees everything after this.
+    pub seq: u64,
+}
+
+/// What the daemon has made of this client's events.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Synced {
+    /// The daemon's latest `seq`.
+    pub seq: u64,
+    /// Since the client connected.
+    pub accepted: u64,
+    /// Since the client connected.
+    pub rejected: u64,
+    /// Those since the last sync, up to 65,536 of them.
+    pub rejections: Vec<Rejection>,
+}
+
+/// An event that the daemon refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rejection {
+    /// Which of this client's events it was, from 1.
+    pub event: u64,
+    /// The protocol's error code, such as `too_large`.
+    pub code: String,
+    /// The cause, for people.
+    pub message: String,
+}
+
+/// What a subscription brings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Message {
+    /// An event.
+    Delivery(Delivery),
+    /// Events that should have come at this point.
+    Gap(Gap),
+}
+
+/// An event, with its place in the order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Delivery {
+    /// The subscription's id.
+    pub sub: Arc<str>,
+    /// The event's place in the daemon's order.
+    pub seq: u64,
+    /// When it reached the daemon.
+    pub time: SystemTime,
+    /// The event.
+    pub event: Event,
+    pub(super) line: Bytes,
+}
+
+impl Delivery {
+    /// The daemon's whole line, which has `supplier`, `peer` and `lane` if `meta` was asked for.
+    pub fn envelope(&self) -> Event {
+        Event::from_valid(self.line.clone())
+    }
+}
+
+/// Deliveries that were lost.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Gap {
+    /// The subscription's id.
+    pub sub: Arc<str>,
+    /// How many, unless the daemon never evaluated the range.
+    pub lost: Option<u64>,
+    /// Where they lie, unless they were lost on the network.
+    pub seqs: Option<RangeInclusive<u64>>,
+    /// The daemon's reason, such as `overflow`, or `network` for UDP datagrams that never came.
+    pub reason: String,
+}
+
+impl Message {
+    pub(super) fn bytes(&self) -> usize {
+        size_of::<Self>() + if let Self::Delivery(delivery) = self { delivery.line.len() } else { 0 }
+    }
+}
+
+/// Why a [`Client`](super::Client) call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ClientError {
+    /// The URL is not one of a daemon.
+    #[error("{0}")]
+    Url(String),
+    /// No daemon answered.
+    #[error("cannot connect to {url}: {cause}")]
+    Connect {
+        /// Where it was looked for.
+        url: String,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+    /// The daemon refused a command, or ended the connection and said why.
+    #[error("{message} ({code})")]
+    Refused {
+        /// The protocol's error code, such as `bad_expression`.
+        code: String,
+        /// The cause, for people.
+        message: String,
+    },
+    /// The daemon closed the connection, or restarted.
+    #[error("the daemon closed the connection")]
+    Closed,
+    /// The connection failed.
+    #[error("the connection failed: {0}")]
+    Io(#[from] std::io::Error),
+    /// The other end does not speak the protocol.
+    #[error("the server does not answer as harken does: {0}")]
+    Protocol(String),
+    /// An event of this many bytes does not fit a datagram.
+    #[error("an event of {0} bytes does not fit a datagram")]
+    TooLargeForUdp(usize),
+    /// Over 256 MiB of deliveries are waiting for [`next`](super::Client::next). None is lost.
+    #[error("too many deliveries are waiting to be read")]
+    Unread,
+}

@@ -1,0 +1,137 @@
+//! Wires the parts into a running daemon, and stops it again.
+
+pub(crate) mod logging;
+mod worker;
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::Config;
+use crate::broker::{Broker, Hub, Phase};
+use crate::doors::Bound;
+use worker::Worker;
+
+/// How long suppliers' buffered input may take to read, from the start of a shutdown.
+const DRAIN: Duration = Duration::from_secs(1);
+/// When what is still queued becomes gap notices, which have until the end to be written.
+const FLUSH: Duration = Duration::from_millis(4800);
+const END: Duration = Duration::from_secs(5);
+
+/// A daemon running on threads of its own. Dropping it stops it, as [`shutdown`](Self::shutdown) does.
+///
+/// ```
+/// let config = harken::Config::from_toml("listen.url = 'tcp://127.0.0.1:0'")?;
+/// let server = harken::Server::start(&config)?;
+/// assert!(server.urls()[0].starts_with("tcp://127.0.0.1:"));
+/// server.shutdown();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// A panic on one of its threads aborts the process, so that no lane is ever dead in a daemon
+/// that looks alive.
+pub struct Server {
+    broker: Arc<Broker>,
+    workers: Vec<Worker>,
+    urls: Vec<String>,
+}
+
+/// Why a [`Server`] could not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// A listener could not have its address.
+    #[error("cannot listen on {url}: {cause}{}", listen_hint(cause))]
+    Listen {
+        /// The listener.
+        url: String,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// A lane's thread could not be started.
+    #[error("cannot start a lane: {0}")]
+    Thread(io::Error),
+}
+
+fn listen_hint(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::AddrInUse => "; is another daemon running?",
+        io::ErrorKind::PermissionDenied => {
+            "; a port below 1024 needs CAP_NET_BIND_SERVICE, and a socket needs a writable folder"
+        }
+        _ => "",
+    }
+}
+
+impl Server {
+    /// Binds every listener, and starts the lanes. Clients can connect once it returns.
+    pub fn start(config: &Config) -> Result<Self, StartError> {
+        let bind = |listener| {
+            Bound::new(listener).map_err(|cause| StartError::Listen { url: listener.address().to_string(), cause })
+        };
+        let listeners = config.listeners.iter().map(bind).collect::<Result<Vec<Bound>, _>>()?;
+        let epoch = format!("{:012x}", RandomState::new().hash_one(std::time::SystemTime::now()) >> 16);
+        let (broker, jobs) = Broker::new(config, epoch, listeners.iter().map(|bound| bound.counters.clone()).collect());
+        let workers = broker.workers().zip(jobs).map(|((id, _), jobs)| Worker::start(&broker, id, config, jobs));
+        let workers = workers.collect::<io::Result<Vec<Worker>>>().map_err(StartError::Thread)?;
+        let urls = listeners.iter().map(|bound| bound.address.to_string()).collect();
+        for bound in listeners {
+            tracing::info!(url = %bound.address, lane = %broker.lanes[bound.counters.lane].name, "listening");
+            broker.spawn(broker.next_worker(bound.counters.lane), |hub| {
+                let (hub, listening) = (hub.clone(), hub.listening());
+                tokio::task::spawn_local(async move {
+                    bound.serve(hub).await;
+                    drop(listening);
+                });
+            });
+        }
+        Ok(Self { broker, workers, urls })
+    }
+
+    /// The listeners, with the ports that the system chose where the configuration said 0.
+    pub fn urls(&self) -> &[String] {
+        &self.urls
+    }
+
+    /// Stops accepting, reads what has already arrived, and flushes consumers. Blocks until that
+    /// is done, for up to 5 s.
+    pub fn shutdown(self) {}
+
+    /// What `look` returns on each lane thread, added up.
+    fn sum(&self, look: impl Fn(&Hub) -> u64 + Copy + Send + 'static) -> u64 {
+        let (sender, results) = std::sync::mpsc::channel();
+        for (worker, _) in self.broker.workers() {
+            let sender = sender.clone();
+            self.broker.spawn(worker, move |hub| _ = sender.send(look(hub)));
+        }
+        drop(sender);
+        results.iter().sum()
+    }
+
+    /// Enters `phase`, and waits until nothing is `left` or `deadline` has come.
+    fn run_phase(&self, phase: Phase, deadline: Instant, left: fn(&Hub) -> usize) {
+        self.sum(move |hub| {
+            hub.enter(phase);
+            0
+        });
+        // Twice, since a connection may have been between two threads.
+        while (0..2).any(|_| self.sum(move |hub| left(hub) as u64) > 0) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let (start, lost_before) = (Instant::now(), self.sum(|hub| hub.traffic().lost));
+        self.run_phase(Phase::Draining, start + DRAIN, Hub::readers);
+        self.run_phase(Phase::Flushing, start + FLUSH, Hub::connections);
+        self.run_phase(Phase::Abandoning, start + END, Hub::connections);
+        match self.sum(|hub| hub.traffic().lost + hub.traffic().queued) - lost_before {
+            0 => tracing::info!("stopped"),
+            events => tracing::warn!(events, "stopped with events undelivered"),
+        }
+        self.workers.clear();
+    }
+}

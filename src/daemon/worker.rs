@@ -1,0 +1,100 @@
+//! One lane thread: its priority, its runtime and its standing tasks.
+
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{LocalSet, spawn_local};
+
+use crate::broker::{Broker, Chore, Hub, Job, Phase, WorkerId};
+use crate::{Config, doors, sys};
+
+/// Expressions and events are walked recursively, to a bounded depth. Untouched pages cost nothing.
+const STACK_BYTES: usize = 8 << 20;
+
+/// Dropping it stops the thread, and waits for that.
+pub(super) struct Worker {
+    stop: Option<oneshot::Sender<()>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// Tokio would swallow a task's panic and run on without it.
+fn abort_on_panic_in_lanes() {
+    static INSTALLED: std::sync::Once = std::sync::Once::new();
+    INSTALLED.call_once(|| {
+        let previous = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            previous(panic);
+            if IS_LANE.get() {
+                std::process::abort();
+            }
+        }));
+    });
+}
+
+thread_local! {
+    static IS_LANE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+impl Worker {
+    pub(super) fn start(
+        broker: &Arc<Broker>,
+        id: WorkerId,
+        config: &Config,
+        jobs: mpsc::UnboundedReceiver<Job>,
+    ) -> io::Result<Self> {
+        abort_on_panic_in_lanes();
+        let lane_id = broker.lane_of(id);
+        let is_first_of_lane = id.0 == 0 || broker.lane_of(WorkerId(id.0 - 1)) != lane_id;
+        let (broker, lane, extractions) = (broker.clone(), broker.lanes[lane_id].clone(), config.extractions.clone());
+        let zone = config.zone();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (stop, stopped) = oneshot::channel();
+        let thread = std::thread::Builder::new().name(format!("lane-{}", lane.name)).stack_size(STACK_BYTES).spawn(
+            move || {
+                IS_LANE.set(true);
+                let scheduling = sys::set_thread_priority(lane.priority, lane.realtime);
+                if let Some(refusal) = scheduling.refusal.as_ref().filter(|_| is_first_of_lane) {
+                    tracing::warn!(lane = %lane.name, "{refusal}");
+                }
+                doors::furnish(broker.limits.event, extractions, zone);
+                LocalSet::new().block_on(&runtime, run(Hub::new(broker, id, scheduling), jobs, stopped));
+            },
+        )?;
+        Ok(Self { stop: Some(stop), thread: Some(thread) })
+    }
+}
+
+async fn run(hub: Rc<Hub>, mut jobs: mpsc::UnboundedReceiver<Job>, stopped: oneshot::Receiver<()>) {
+    let last = hub.broker.workers().next_back().map(|(id, _)| id);
+    for (chore, owner) in [(Chore::Fire, Some(WorkerId(0))), (Chore::Sweep, last)] {
+        let hub = hub.clone();
+        if owner == Some(hub.worker) {
+            spawn_local(async move {
+                tokio::select! {
+                    () = hub.broker.run(chore) => {}
+                    // What does not happen while the daemon stops listening is no alarm.
+                    () = hub.reached(Phase::Draining) => {}
+                }
+            });
+        }
+    }
+    let matcher = hub.clone();
+    spawn_local(async move { matcher.run().await });
+    spawn_local(async move {
+        while let Some(job) = jobs.recv().await {
+            job(&hub);
+        }
+    });
+    let _sender_was_dropped = stopped.await;
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.stop = None;
+        // A panic there has already ended the process.
+        let _finished = self.thread.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,289 @@
+//! One UDP session.
+
+use std::future::poll_fn;
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use super::conversation::{Carrier, Conversation, Progress, Readiness};
+use super::encode;
+use super::pulse::{self, Alarm, Pulse};
+use crate::broker::{Broker, Charge, CloseReason, Content, Hub, Item, ListenerCounters, Packed, Phase, Piece, Session};
+use crate::doors::desk::{Desk, with_desk};
+use crate::event::LaneId;
+use crate::protocol::{
+    ErrorCode, Failure, Gap, GapReason, HEARTBEAT, MAX_DATAGRAM_BYTES, PACKED_DATAGRAM_BYTES, write_gap, write_position,
+};
+
+const SESSION_TIMEOUT: Duration = Duration::from_secs(30);
+/// An idle session is told its positions this soon, and then at the longer interval.
+const FIRST_POSITIONS: Duration = Duration::from_millis(500);
+const LATER_POSITIONS: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_millis(1);
+/// The most that waits for one session's thread.
+const MAILBOX_BYTES: usize = 8 << 20;
+const LETTER_OVERHEAD: usize = 128;
+/// Datagrams that are read between two chances for other work.
+const SLICE_DATAGRAMS: usize = 128;
+
+/// The listener's way to a session.
+pub(super) struct Mailbox {
+    letters: mpsc::UnboundedSender<Letter>,
+    room: Arc<Semaphore>,
+}
+
+struct Letter {
+    datagram: Box<[u8]>,
+    _room: OwnedSemaphorePermit,
+    _charge: Charge,
+}
+
+/// What a session takes with it to another thread, besides its conversation.
+struct Wire {
+    socket: Arc<UdpSocket>,
+    peer: SocketAddr,
+    letters: mpsc::UnboundedReceiver<Letter>,
+    counters: Arc<ListenerCounters>,
+    /// Whole lines that the socket has not taken yet.
+    unsent: Vec<u8>,
+}
+
+struct Peer {
+    wire: Wire,
+    conversation: Conversation,
+    pulse: Pulse,
+    positions: Alarm,
+    /// `None` until something has been sent for a subscription.
+    positions_after: Option<Duration>,
+}
+
+enum Turn {
+    Yield,
+    /// The socket's buffer, which all sessions share, is full.
+    Retry,
+    Move(LaneId),
+    End(CloseReason),
+}
+
+impl Mailbox {
+    pub(super) fn is_open(&self) -> bool {
+        !self.letters.is_closed()
+    }
+
+    /// False if there is no room.
+    pub(super) fn post(&self, datagram: &[u8], broker: &Broker) -> bool {
+        let bytes = LETTER_OVERHEAD + datagram.len();
+        let (Ok(_room), Some(_charge)) =
+            (self.room.clone().try_acquire_many_owned(bytes as u32), broker.try_charge(bytes))
+        else {
+            return false;
+        };
+        self.letters.send(Letter { datagram: datagram.into(), _room, _charge }).is_ok()
+    }
+}
+
+/// Starts a session on a thread of `hub`'s lane.
+pub(super) fn open(
+    hub: &Hub,
+    socket: Arc<UdpSocket>,
+    peer: SocketAddr,
+    session: Packed,
+    counters: Arc<ListenerCounters>,
+) -> Mailbox {
+    let (sender, letters) = mpsc::unbounded_channel();
+    let wire = Wire { socket, peer, letters, counters, unsent: Vec::new() };
+    start(&hub.broker, hub.lane, wire, (session, Progress::new(hub, Carrier::Datagrams)));
+    Mailbox { letters: sender, room: Arc::new(Semaphore::new(MAILBOX_BYTES)) }
+}
+
+fn start(broker: &Broker, lane: LaneId, wire: Wire, (session, progress): (Packed, Progress)) {
+    broker.spawn(broker.next_worker(lane), move |hub: &Rc<Hub>| {
+        let conversation = Conversation::open(hub, session, progress);
+        let peer =
+            Peer { wire, conversation, pulse: Pulse::default(), positions: Alarm::default(), positions_after: None };
+        tokio::task::spawn_local(peer.run());
+    });
+}
+
+impl Peer {
+    async fn run(mut self) {
+        loop {
+            match poll_fn(|context| with_desk(|desk| self.turn(desk, context))).await {
+                Turn::Yield => tokio::task::yield_now().await,
+                Turn::Retry => tokio::time::sleep(RETRY).await,
+                Turn::Move(lane) => {
+                    let broker = self.conversation.session.hub.broker.clone();
+                    return start(&broker, lane, self.wire, self.conversation.pack());
+                }
+                Turn::End(reason) => return self.end(reason).await,
+            }
+        }
+    }
+
+    fn patience(&self) -> Duration {
+        pulse::patience(self.conversation.heartbeat()).map_or(SESSION_TIMEOUT, |patience| patience.min(SESSION_TIMEOUT))
+    }
+
+    fn turn(&mut self, desk: &mut Desk, context: &mut Context<'_>) -> Poll<Turn> {
+        self.conversation.session.unwatch();
+        let mut more = match self.conversation.poll_resume(context, &mut desk.tray) {
+            Poll::Ready(Readiness::Moving(lane)) => return Poll::Ready(Turn::Move(lane)),
+            Poll::Ready(Readiness::Hungry) => self.read(desk, context),
+            waiting => waiting.is_ready(),
+        };
+        more |= self.write(desk);
+        let is_silent = self.pulse.heard.rings(Some(self.patience()), context);
+        let session = &self.conversation.session;
+        let stopping = (session.hub.phase() >= Phase::Flushing).then_some(CloseReason::Shutdown);
+        if let Some(reason) = session.verdict().or(stopping).or(is_silent.then_some(CloseReason::Timeout)) {
+            return Poll::Ready(Turn::End(reason));
+        }
+        if self.pulse.spoken.rings(self.conversation.heartbeat(), context) && !session.has_output() {
+            session.reply(HEARTBEAT.to_vec());
+        }
+        if self.positions.rings(self.positions_after, context) && !session.has_output() {
+            self.positions_after = Some(LATER_POSITIONS);
+            tell_positions(session);
+        }
+        if !self.wire.unsent.is_empty() {
+            return Poll::Ready(Turn::Retry);
+        }
+        if more || session.has_output() {
+            return Poll::Ready(Turn::Yield);
+        }
+        session.watch(context.waker());
+        Poll::Pending
+    }
+
+    /// Tells whether there may be more to do at once.
+    fn read(&mut self, desk: &mut Desk, context: &mut Context<'_>) -> bool {
+        for _ in 0..SLICE_DATAGRAMS {
+            match self.wire.letters.poll_recv(context) {
+                Poll::Ready(Some(letter)) => self.conversation.feed(&letter.datagram, true, &mut desk.tray),
+                Poll::Ready(None) => {
+                    self.conversation.session.stop_reading();
+                    return false;
+                }
+                Poll::Pending => return false,
+            }
+            self.pulse.heard.touch();
+            if self.conversation.is_behind() {
+                break;
+            }
+        }
+        true
+    }
+
+    /// Tells whether there is more to write.
+    fn write(&mut self, desk: &mut Desk) -> bool {
+        let session = &self.conversation.session;
+        if self.wire.unsent.is_empty() && !session.has_output() {
+            return false;
+        }
+        let mut is_open = self.wire.send(0);
+        for _ in 0..session.begin_round() {
+            let Some(piece) = is_open.then(|| session.take()).flatten() else { break };
+            if matches!(piece.content, Content::Delivery(..)) {
+                self.positions_after = Some(FIRST_POSITIONS);
+                self.positions.touch();
+            }
+            write_piece(piece, session, desk, &mut self.wire.unsent);
+            is_open = self.wire.send(PACKED_DATAGRAM_BYTES);
+        }
+        let is_full = !(is_open && self.wire.send(0));
+        self.wire.unsent.shrink_to(PACKED_DATAGRAM_BYTES);
+        self.pulse.spoken.touch();
+        session.end_round(is_full, self.wire.unsent.len());
+        session.has_output()
+    }
+
+    async fn end(mut self, reason: CloseReason) {
+        let session = &self.conversation.session;
+        session.stop_reading();
+        self.wire.letters.close();
+        self.wire.counters.dropped.fetch_add(self.wire.letters.len() as u64, Relaxed);
+        let last_line = match reason {
+            CloseReason::Overflow => Some(encode::overflow()),
+            CloseReason::Timeout => Some(pulse::timeout(self.patience())),
+            _ => None,
+        };
+        let gap_reason = if reason == CloseReason::Shutdown { GapReason::Shutdown } else { GapReason::Disconnected };
+        session.end_subscriptions(gap_reason).await;
+        if let Some(failure) = last_line {
+            session.abandon(gap_reason);
+            session.reply(failure.encode());
+        }
+        while with_desk(|desk| self.write(desk) || !self.wire.unsent.is_empty()) && reason == CloseReason::Shutdown {
+            tokio::time::sleep(RETRY).await;
+        }
+        self.conversation.session.close(reason).await;
+    }
+}
+
+/// Lets the consumer see the loss of its last datagrams.
+fn tell_positions(session: &Session) {
+    for (id, delivered, lost) in session.positions().into_iter().filter(|&(_, delivered, lost)| delivered + lost > 0) {
+        let mut line = Vec::new();
+        write_position(&mut line, &id, delivered, lost);
+        session.reply(line);
+    }
+}
+
+/// Appends lines that each fit a datagram.
+fn write_piece(piece: Piece, session: &Session, desk: &mut Desk, out: &mut Vec<u8>) {
+    let (label, run) = match piece.content {
+        Content::Reply(line) if line.len() > MAX_DATAGRAM_BYTES => {
+            let message = r#"the reply does not fit a datagram; use TCP, or STATUS {"limit":100}"#;
+            return out.extend(Failure::new(ErrorCode::TooLarge, message).encode());
+        }
+        Content::Reply(line) => return out.extend(line),
+        Content::Delivery(label, Item::Gap(gap)) => return write_gap(out, &label.id, &gap),
+        Content::Delivery(label, Item::Run(run)) => (label, run),
+    };
+    let (mut rest, mut n) = (Some(run), label.delivered + 1);
+    while let Some((Some(one), later)) = rest.map(|run| run.split(1)) {
+        let start = out.len();
+        encode::write_run(&label, &one, Some(n), &session.hub.broker.lane_names, &mut desk.envelope, out);
+        if out.len() - start > MAX_DATAGRAM_BYTES {
+            out.truncate(start);
+            write_gap(
+                out,
+                &label.id,
+                &Gap { lost: Some(1), first: one.first_seq(), last: one.first_seq(), reason: GapReason::TooLarge },
+            );
+            session.undeliverable(&label);
+        } else {
+            n += 1;
+        }
+        rest = later;
+    }
+}
+
+impl Wire {
+    /// Sends datagrams until at most `keep` bytes are left. False if the socket is full.
+    fn send(&mut self, keep: usize) -> bool {
+        let mut rest = self.unsent.as_slice();
+        while rest.len() > keep {
+            let packed = memchr::memrchr(b'\n', &rest[..rest.len().min(PACKED_DATAGRAM_BYTES)]);
+            let end = packed.or_else(|| memchr::memchr(b'\n', rest)).map_or(rest.len(), |at| at + 1);
+            // Any other failure is loss on the way, which `n` shows.
+            if self
+                .socket
+                .send_to(&rest[..end], self.peer)
+                .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+            {
+                break;
+            }
+            rest = &rest[end..];
+        }
+        let left = rest.len();
+        self.unsent.drain(..self.unsent.len() - left);
+        left <= keep
+    }
+}

@@ -1,0 +1,13 @@
+//! The line protocol, over streams and datagrams.
+
+mod conversation;
+mod cookies;
+mod datagram;
+mod encode;
+mod pulse;
+mod stream;
+mod switchboard;
+mod writer;
+
+pub(super) use stream::serve_stream;
+pub(super) use switchboard::Switchboard;

@@ -1,0 +1,281 @@
+//! One TCP or Unix connection.
+
+use std::future::poll_fn;
+use std::io::{self, Read};
+use std::net::Shutdown;
+use std::os::fd::AsFd;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use socket2::Socket;
+use tokio::io::Interest;
+
+use super::conversation::{Carrier, Conversation, Progress, Readiness};
+use super::encode;
+use super::pulse::{self, Pulse};
+use super::writer::{Writer, Written};
+use crate::broker::{CloseReason, Hub, Packed, Phase};
+use crate::doors::desk::{Desk, with_desk};
+use crate::event::LaneId;
+use crate::protocol::{GapReason, HEARTBEAT};
+use crate::sys::{self, Watched};
+
+/// The most that the kernel keeps unsent. The rest waits in queues, where it is accounted for.
+const KERNEL_UNSENT_BYTES: u32 = 1 << 20;
+/// How long a connection that is being dropped has to take its last lines.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Input {
+    Open,
+    /// The client has finished sending, and may still be reading.
+    Ended,
+    /// The daemon is stopping.
+    Stopped,
+}
+
+enum Turn {
+    /// There is more to do, after others.
+    Yield,
+    Move(LaneId),
+    End(CloseReason),
+}
+
+struct Stream {
+    socket: Watched<Socket>,
+    conversation: Conversation,
+    input: Input,
+    /// `None` once writing has failed. What the client sent before it went is still read.
+    writer: Option<Writer>,
+    pulse: Pulse,
+}
+
+pub(in crate::doors) fn serve_stream(hub: &Rc<Hub>, socket: Socket, session: Packed) {
+    // Unix sockets have no such option, and a small buffer anyway.
+    let _only_for_tcp = socket.set_tcp_notsent_lowat(KERNEL_UNSENT_BYTES);
+    resume(hub, socket, (session, Progress::new(hub, Carrier::Stream)), Input::Open, Some(Writer::default()));
+}
+
+fn resume(
+    hub: &Rc<Hub>,
+    socket: Socket,
+    (session, progress): (Packed, Progress),
+    input: Input,
+    writer: Option<Writer>,
+) {
+    let conversation = Conversation::open(hub, session, progress);
+    match Watched::new(socket, Interest::READABLE | Interest::WRITABLE) {
+        Ok(socket) => {
+            tokio::task::spawn_local(Stream { socket, conversation, input, writer, pulse: Pulse::default() }.run())
+        }
+        Err(error) => {
+            tracing::warn!(%error, "a connection cannot be watched");
+            tokio::task::spawn_local(conversation.session.close(CloseReason::Vanished))
+        }
+    };
+}
+
+impl Stream {
+    async fn run(mut self) {
+        loop {
+            match poll_fn(|context| with_desk(|desk| self.turn(desk, context))).await {
+                Turn::Yield => tokio::task::yield_now().await,
+                Turn::Move(lane) => return self.move_to(lane),
+                // Boxed, so that an idle connection does not carry room for it.
+                Turn::End(reason) => return Box::pin(self.end(reason)).await,
+            }
+        }
+    }
+
+    fn move_to(self, lane: LaneId) {
+        let Self { socket, conversation, input, writer, .. } = self;
+        let broker = conversation.session.hub.broker.clone();
+        let (socket, packed) = (socket.into_inner(), conversation.pack());
+        broker.spawn(broker.next_worker(lane), move |hub| resume(hub, socket, packed, input, writer));
+    }
+
+    /// Reads once and writes what there is. When it is pending, every waker is in place.
+    fn turn(&mut self, desk: &mut Desk, context: &mut Context<'_>) -> Poll<Turn> {
+        let session = &self.conversation.session;
+        if let Some(reason) =
+            session.verdict().or((session.hub.phase() >= Phase::Flushing).then_some(CloseReason::Shutdown))
+        {
+            return Poll::Ready(Turn::End(reason));
+        }
+        session.unwatch();
+        let mut more = match self.conversation.poll_resume(context, &mut desk.tray) {
+            Poll::Ready(Readiness::Moving(lane)) => return Poll::Ready(Turn::Move(lane)),
+            Poll::Ready(Readiness::Hungry) => match self.read(desk, context) {
+                Ok(more) => more,
+                Err(_) => return Poll::Ready(Turn::End(CloseReason::Vanished)),
+            },
+            waiting => {
+                // A peer that is not being listened to is not silent.
+                self.pulse.heard.touch();
+                waiting.is_ready()
+            }
+        };
+        let heartbeat = self.conversation.heartbeat();
+        if self.pulse.heard.rings(pulse::patience(heartbeat), context) {
+            return Poll::Ready(Turn::End(CloseReason::Timeout));
+        }
+        if self.pulse.spoken.rings(heartbeat, context) && !self.conversation.session.has_output() {
+            self.conversation.session.reply(HEARTBEAT.to_vec());
+        }
+        more |= self.write(desk, context);
+        if let Some(reason) = self.conversation.session.verdict().or_else(|| self.finished(context)) {
+            return Poll::Ready(Turn::End(reason));
+        }
+        if more {
+            return Poll::Ready(Turn::Yield);
+        }
+        self.conversation.session.watch(context.waker());
+        Poll::Pending
+    }
+
+    /// Tells whether there may be more to do at once.
+    fn read(&mut self, desk: &mut Desk, context: &mut Context<'_>) -> io::Result<bool> {
+        if self.input != Input::Open {
+            self.conversation.session.stop_reading();
+            return Ok(false);
+        }
+        let is_draining = self.conversation.session.hub.phase() == Phase::Draining;
+        let ready = match self.socket.poll_read_ready(context)? {
+            Poll::Ready(ready) => Some(ready),
+            Poll::Pending if is_draining => None,
+            Poll::Pending => return Ok(false),
+        };
+        let length = match self.socket.get_ref().read(&mut desk.read) {
+            Ok(0) => {
+                // A failed write has used up the error that would show a reset.
+                self.conversation.feed(&[], self.writer.is_some(), &mut desk.tray);
+                self.input = Input::Ended;
+                return Ok(true);
+            }
+            Ok(length) => length,
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+            Err(_) if is_draining => {
+                self.input = Input::Stopped;
+                return Ok(true);
+            }
+            Err(_) => 0,
+        };
+        if length > 0 {
+            self.pulse.heard.touch();
+            self.conversation.feed(&desk.read[..length], false, &mut desk.tray);
+        }
+        // A short read has emptied the socket, which saves a call that would only say so.
+        if let Some(mut ready) = ready.filter(|_| length < desk.read.len()) {
+            ready.clear_ready();
+        }
+        Ok(is_draining || self.conversation.is_behind() || self.socket.poll_read_ready(context)?.is_ready())
+    }
+
+    /// Tells whether there is more that could be written at once.
+    fn write(&mut self, desk: &mut Desk, context: &mut Context<'_>) -> bool {
+        let session = &self.conversation.session;
+        match self.writer.as_mut().map(|writer| writer.write(&self.socket, session, desk, context)) {
+            Some(Ok(Written::Nothing)) => false,
+            Some(Ok(written)) => {
+                self.pulse.spoken.touch();
+                written == Written::Part
+            }
+            Some(Err(_)) | None => {
+                self.writer = None;
+                session.discard_output();
+                false
+            }
+        }
+    }
+
+    /// A connection whose input has ended stays while it has subscriptions and a reader.
+    fn finished(&self, context: &mut Context<'_>) -> Option<CloseReason> {
+        let session = &self.conversation.session;
+        if self.input != Input::Ended || self.conversation.is_behind() {
+            return None;
+        }
+        let Some(writer) = &self.writer else { return Some(CloseReason::Vanished) };
+        if !writer.is_done(session) {
+            return None;
+        }
+        if !session.has_subscriptions() {
+            return Some(CloseReason::Finished);
+        }
+        while let Poll::Ready(ready) = self.socket.poll_write_ready(context) {
+            match ready {
+                Ok(mut ready) if !ready.ready().is_write_closed() => ready.clear_ready(),
+                _ => return Some(CloseReason::Vanished),
+            }
+        }
+        None
+    }
+
+    async fn end(mut self, reason: CloseReason) {
+        let session = &self.conversation.session;
+        session.stop_reading();
+        let last_line = match reason {
+            CloseReason::Overflow => Some(encode::overflow()),
+            CloseReason::Timeout => pulse::patience(self.conversation.heartbeat()).map(pulse::timeout),
+            _ => None,
+        };
+        if let Some(failure) = last_line {
+            session.end_subscriptions(GapReason::Disconnected).await;
+            session.abandon(GapReason::Disconnected);
+            session.reply(failure.encode());
+            // Makes room for the last lines, so that they are there whenever the client reads.
+            let _only_for_tcp = self.socket.get_ref().set_tcp_notsent_lowat(u32::MAX >> 1);
+            self.writer.iter_mut().for_each(Writer::retry);
+            let _in_time_or_not = tokio::time::timeout(FAREWELL, self.flush()).await;
+            self.discard_input();
+        } else if reason == CloseReason::Shutdown {
+            session.end_subscriptions(GapReason::Shutdown).await;
+            self.flush().await;
+            self.linger().await;
+        }
+        self.conversation.session.close(reason).await;
+    }
+
+    async fn flush(&mut self) {
+        poll_fn(|context| {
+            if self.conversation.session.hub.phase() == Phase::Abandoning {
+                let _only_for_tcp = self.socket.get_ref().set_tcp_notsent_lowat(u32::MAX >> 1);
+                self.writer.iter_mut().for_each(Writer::retry);
+            }
+            if with_desk(|desk| self.write(desk, context)) {
+                context.waker().wake_by_ref();
+            }
+            let session = &self.conversation.session;
+            session.watch(context.waker());
+            if self.writer.as_ref().is_none_or(|writer| writer.is_done(session)) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        })
+        .await;
+    }
+
+    /// Input that meets a closed socket resets the connection, and with it whatever the kernel
+    /// has yet to send. So the socket stays open until the client has all of that.
+    async fn linger(&mut self) {
+        let socket = self.socket.get_ref();
+        let is_tcp = socket.local_addr().is_ok_and(|address| !address.is_unix());
+        let mut is_open = socket.shutdown(Shutdown::Write).is_ok() && is_tcp;
+        // The end of the stream counts as one byte.
+        while is_open && sys::unacknowledged_bytes(socket.as_fd()).is_ok_and(|bytes| bytes > 1) {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+            is_open = self.discard_input() && self.conversation.session.hub.phase() < Phase::Abandoning;
+        }
+        self.discard_input();
+    }
+
+    /// Tells whether the connection is still there.
+    fn discard_input(&self) -> bool {
+        with_desk(|desk| {
+            let reads = std::iter::repeat_with(|| self.socket.get_ref().read(&mut desk.read));
+            let last = reads.take(64).find(|outcome| !matches!(outcome, Ok(1..)));
+            !matches!(last, Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock)
+        })
+    }
+}
