@@ -66,7 +66,7 @@ pub fn expression(data: &[u8]) {
         let event = Subject { json: buffer.get(0), context: Context::NONE };
         let (mut router, mut found) = (Router::default(), 0);
         let enrolment = router.add(None, &Filter::new(expression.clone()), 0);
-        router.find(None, &event, |_| found += 1);
+        router.find(None, &[event], 1, |_, _| found += 1);
         assert_eq!(found, u32::from(expression.passes(&event)));
         router.remove(enrolment, 0);
     }

@@ -122,7 +122,7 @@ impl Hub {
         self.broker.gate.opened(self.lane).await;
     }
 
-    /// Puts a slice of at most [`SLICE_EVENTS`](super::SLICE_EVENTS) events in the order, and
+    /// Puts a slice of at most [`SLICE_EVENTS`](crate::engine::SLICE_EVENTS) events in the order, and
     /// empties `events`.
     pub(crate) fn submit(&self, events: &mut EventBuffer, supplier: &Arc<Supplier>, pace: Pace) {
         if events.is_empty() {

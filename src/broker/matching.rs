@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use smallvec::SmallVec;
 
 use super::interest::{Interest, InterestBuilder};
 use super::order::SWEEP_DELAY;
 use super::record::{Pace, Parcel, Record, Run};
 use super::{Broker, Throttle};
-use crate::engine::{Enrolment, Filter, Match, Matchers, Router, Rule, Source};
+use crate::engine::{Enrolment, Filter, Match, Matchers, Router, Rule, Source, Turns, first_positions};
 use crate::event::text::write_key;
 use crate::event::{Context, EventBuffer, EventLimits, Micros, Moment, Seq, Value};
 use crate::expr::{Field, Subject};
@@ -25,8 +24,6 @@ struct Member {
     from: Option<Box<[Source]>>,
     enrolment: Enrolment,
     is_stateful: bool,
-    /// Which events of the batch in hand it gets.
-    marks: u64,
 }
 
 /// Subscriptions are known here by the numbers that their queues have.
@@ -34,19 +31,19 @@ pub(super) struct Matching {
     broker: Arc<Broker>,
     members: Vec<Option<Member>>,
     selections: HashMap<u32, Selection>,
-    /// Plain filters, matched a batch at a time.
     filters: Router,
-    /// Those with a shape, which see one event at a time.
     shapes: Router,
     pub(super) matchers: Matchers,
     interest: InterestBuilder,
-    found: Vec<u32>,
+    /// Kept between batches only for their capacity.
+    found: Vec<(u32, u64)>,
+    turns: Turns<u32>,
 }
 
 impl Matching {
     pub(super) fn new(broker: Arc<Broker>) -> Self {
-        let (members, selections, filters, shapes, matchers, interest, found) = Default::default();
-        Self { broker, members, selections, filters, shapes, matchers, interest, found }
+        let (members, selections, filters, shapes, matchers, interest, found, turns) = Default::default();
+        Self { broker, members, selections, filters, shapes, matchers, interest, found, turns }
     }
 
     /// Makes the interest cover a subscription that is about to be [added](Self::add).
@@ -77,7 +74,7 @@ impl Matching {
         if self.members.len() <= number as usize {
             self.members.resize_with(number as usize + 1, || None);
         }
-        self.members[number as usize] = Some(Member { from: from.map(Vec::into), enrolment, is_stateful, marks: 0 });
+        self.members[number as usize] = Some(Member { from: from.map(Vec::into), enrolment, is_stateful });
     }
 
     pub(super) fn remove(&mut self, number: u32) {
@@ -92,67 +89,34 @@ impl Matching {
 
     /// Gives `deliver` what each subscription gets of `parcel`.
     pub(super) fn offer(&mut self, parcel: &Parcel, deliver: &mut impl FnMut(u32, Run)) {
-        if !self.filters.is_empty() {
-            self.filter(parcel, deliver);
+        let broker = self.broker.clone();
+        let events = parcel.subjects(&broker.lane_names);
+        let mut found = std::mem::take(&mut self.found);
+        route(&mut self.filters, parcel, &events, &mut found);
+        for (number, mask) in found.drain(..) {
+            let run = Run { batch: parcel.batch.clone(), mask };
+            let select = |selection| run.rewritten(|position, out| write_selected(selection, &events[position], out));
+            deliver(number, self.selections.get(&number).map(select).unwrap_or(run));
         }
         if !self.shapes.is_empty() {
-            self.correlate(parcel, deliver);
+            route(&mut self.shapes, parcel, &events, &mut found);
+            self.turns.fill(found.drain(..));
+            self.correlate(parcel, &events, deliver);
         }
+        self.found = found;
     }
 
-    fn filter(&mut self, parcel: &Parcel, deliver: &mut impl FnMut(u32, Run)) {
-        let Self { broker, members, selections, filters, found, .. } = self;
-        let mut sources: SmallVec<[Option<Source>; 8]> = SmallVec::from_slice(&[None, Some(Source::Suppliers)]);
-        for (position, record) in parcel.batch.records.iter().enumerate() {
-            let event = parcel.subject(position, &broker.lane_names);
-            filters.mark(None, &event, 1 << position);
-            filters.mark(Some(record.source), &event, 1 << position);
-            if record.source != Source::Suppliers {
-                sources.push(Some(record.source));
-            }
-        }
-        for &(position, rule) in &parcel.passed {
-            filters.mark(Some(Source::Rule(rule)), &parcel.subject(position.into(), &broker.lane_names), 1 << position);
-            sources.push(Some(Source::Rule(rule)));
-        }
-        for source in sources {
-            filters.take_marks(source, |number, marks| {
-                let member = members[number as usize].as_mut().expect("routers hold only members");
-                found.extend((member.marks == 0).then_some(number));
-                member.marks |= marks;
-            });
-        }
-        for number in found.drain(..) {
-            let mask = members[number as usize].as_mut().map_or(0, |member| std::mem::take(&mut member.marks));
-            let run = Run { batch: parcel.batch.clone(), mask };
-            let selected = selections.get(&number).map(|selection| {
-                run.rewritten(|position, out| {
-                    write_selected(selection, &parcel.subject(position, &broker.lane_names), out)
-                })
-            });
-            deliver(number, selected.unwrap_or(run));
-        }
-    }
-
-    fn correlate(&mut self, parcel: &Parcel, deliver: &mut impl FnMut(u32, Run)) {
+    fn correlate(&mut self, parcel: &Parcel, events: &[Subject<'_>], deliver: &mut impl FnMut(u32, Run)) {
         static EVICTION: Throttle = Throttle::new();
-        let mut passed = parcel.passed.iter().peekable();
-        for (position, record) in parcel.batch.records.iter().enumerate() {
-            let now = parcel.clock.at_wall(record.time);
-            self.fire(record.seq.previous(), now, usize::MAX, deliver);
-            let Self { broker, selections, shapes, matchers, found, .. } = self;
-            let event = parcel.subject(position, &broker.lane_names);
-            let filters = std::iter::from_fn(|| passed.next_if(|passed| usize::from(passed.0) == position));
-            for source in
-                [None, Some(record.source)].into_iter().chain(filters.map(|passed| Some(Source::Rule(passed.1))))
-            {
-                shapes.find(source, &event, |number| found.push(number));
-            }
-            found.sort_unstable();
-            found.dedup();
-            for number in found.drain(..) {
-                if let Some(found) = matchers.on_event(number, &event, now) {
-                    deliver(number, match_run(broker, &found, record.seq, parcel.batch.pace, selections.get(&number)));
+        for (position, event) in events.iter().enumerate() {
+            let (seq, now) = (event.context.seq, parcel.clock.at_wall(event.context.time));
+            self.fire(seq.previous(), now, usize::MAX, deliver);
+            for &number in self.turns.at(position) {
+                if let Some(found) = self.matchers.on_event(number, event, now) {
+                    deliver(
+                        number,
+                        match_run(&self.broker, &found, seq, parcel.batch.pace, self.selections.get(&number)),
+                    );
                 }
             }
         }
@@ -184,6 +148,24 @@ impl Matching {
         let sweep = self.matchers.next_sweep().map(|next| next.plus(SWEEP_DELAY));
         self.matchers.next_firing().into_iter().chain(sweep).min()
     }
+}
+
+/// Fills `found` with the members of `router` that get some of `events`, in order, and which.
+fn route(router: &mut Router, parcel: &Parcel, events: &[Subject<'_>], found: &mut Vec<(u32, u64)>) {
+    let is_supplied = |(position, record): (usize, &Record)| u64::from(record.source == Source::Suppliers) << position;
+    let supplied = parcel.batch.records.iter().enumerate().map(is_supplied).sum();
+    let outputs = parcel.outputs.iter().map(|&(rule, mask)| (Some(Source::Rule(rule)), mask));
+    for (source, mask) in
+        [(None, first_positions(events.len())), (Some(Source::Suppliers), supplied)].into_iter().chain(outputs)
+    {
+        router.find(source, events, mask, |number, mask| found.push((number, mask)));
+    }
+    // An event is seen once, however many of a subscription's sources pass it on.
+    found.sort_unstable_by_key(|found| found.0);
+    found.dedup_by(|later, kept| {
+        kept.1 |= if later.0 == kept.0 { later.1 } else { 0 };
+        later.0 == kept.0
+    });
 }
 
 /// A subscription's own match, which repeats the `latest` seq.

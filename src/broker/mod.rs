@@ -27,7 +27,7 @@ pub(crate) use memory::Charge;
 pub(crate) use order::Chore;
 pub(crate) use outlets::{CloseReason, Content, Label, Piece};
 pub(crate) use queue::Item;
-pub(crate) use record::{Pace, Run, SLICE_BYTES, SLICE_EVENTS};
+pub(crate) use record::{Pace, Run, SLICE_BYTES};
 pub(crate) use session::{Packed, Session};
 pub(crate) use shared::{Broker, ConnectionPermit, Job, ListenerCounters, WorkerId};
 pub(crate) use throttle::Throttle;

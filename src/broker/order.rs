@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 use super::clock::{Clock, sleep_past};
 use super::inbox::Handed;
 use super::interest::Interest;
-use super::record::{Pace, Parcel, Record, SLICE_BYTES, SLICE_EVENTS};
+use super::record::{Pace, Parcel, Record, SLICE_BYTES};
 use super::{Broker, Throttle, WorkerId};
-use crate::engine::{Machine, Published, RuleId, Source};
+use crate::engine::{Machine, Published, RuleId, SLICE_EVENTS, Source};
 use crate::event::{Context, EventBuffer, LaneId, Micros, Moment, Seq, Supplier, Timestamp};
 use crate::expr::Subject;
 
@@ -50,7 +50,7 @@ pub(super) struct Order {
 struct Draft {
     events: EventBuffer,
     records: Vec<Record>,
-    passed: Vec<(u8, RuleId)>,
+    outputs: Vec<(RuleId, u64)>,
 }
 
 /// A slice of one supplier's events.
@@ -120,8 +120,9 @@ impl Dispatch<'_> {
         if !self.recipients.contains(&true) {
             return;
         }
-        let Draft { events, records, passed } = &mut *self.draft;
-        passed.extend(filters.iter().map(|&rule| (records.len() as u8, rule)));
+        let Draft { events, records, outputs } = &mut *self.draft;
+        let maker = if let Source::Rule(rule) = source { Some(rule) } else { None };
+        outputs.extend(filters.iter().chain(&maker).map(|&rule| (rule, 1 << records.len())));
         let Context { seq, time, lane, .. } = event.context;
         records.push(Record { seq, time, lane, source, end: 0 });
         events.push_scanned(event.json);
@@ -131,10 +132,14 @@ impl Dispatch<'_> {
     }
 
     fn flush(&mut self) {
-        let Draft { events, records, passed } = &mut *self.draft;
+        let Draft { events, records, outputs } = &mut *self.draft;
         if !events.is_empty() {
             let mut parcel = Parcel::new(events, records.drain(..), self.supplier, self.pace, &self.broker.memory);
-            (parcel.passed, parcel.clock) = (std::mem::take(passed), self.now);
+            outputs.sort_unstable_by_key(|output| output.0);
+            let by_rule = outputs.chunk_by(|left, right| left.0 == right.0);
+            parcel.outputs = by_rule.map(|same| (same[0].0, same.iter().map(|output| output.1).sum())).collect();
+            parcel.clock = self.now;
+            outputs.clear();
             events.clear();
             self.broker.hand(&Arc::new(parcel), self.recipients);
         }
@@ -171,9 +176,7 @@ impl Broker {
             let (draft, interests) = (&mut order.draft, &order.interests);
             let mut dispatch =
                 Dispatch { broker: self, draft, interests, recipients: &mut recipients, supplier, pace, now };
-            for event in events.iter() {
-                order.machine.submit(event, supplier, lane, now, &mut |published| dispatch.take(published));
-            }
+            order.machine.submit(events, supplier, lane, now, &mut |published| dispatch.take(published));
             dispatch.flush();
             aftermath = order.leave(now);
         }

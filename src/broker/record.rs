@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use super::memory::{Charge, Memory};
-use crate::engine::{RuleId, Source};
+use crate::engine::{RuleId, Source, first_positions, positions};
 use crate::event::{Context, EventBuffer, Json, LaneId, Moment, Node, Seq, Supplier, Timestamp};
 use crate::expr::Subject;
 
-/// The most events in a batch, so that one word can say which of them a queue holds.
-pub(crate) const SLICE_EVENTS: usize = u64::BITS as usize;
-/// A batch ends with the event that takes it past this size.
+/// A batch ends at [`SLICE_EVENTS`](crate::engine::SLICE_EVENTS), or with the event that takes it
+/// past this size.
 pub(crate) const SLICE_BYTES: usize = 32 << 10;
 
 /// Whether whoever made a batch can be told to wait.
@@ -47,8 +46,8 @@ pub(super) struct Parcel {
     tape: Box<[Node]>,
     /// Where each event begins on the tape.
     roots: Box<[u32]>,
-    /// Each event's position, with a named filter that passes it on. In order of position.
-    pub(super) passed: Vec<(u8, RuleId)>,
+    /// Which events are the output of which rule: its matches, or those that it passes on.
+    pub(super) outputs: Vec<(RuleId, u64)>,
     /// Relates the records' wall times to engine time.
     pub(super) clock: Moment,
     charge: Charge,
@@ -68,16 +67,6 @@ pub(crate) struct Delivery<'a> {
     pub(crate) lane: LaneId,
     pub(crate) supplier: &'a Supplier,
     pub(crate) json: &'a [u8],
-}
-
-/// The positions of the set bits, lowest first.
-#[inline]
-pub(super) fn positions(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let position = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
-        mask &= mask - 1;
-        Some(position)
-    })
 }
 
 impl Batch {
@@ -135,7 +124,7 @@ impl Parcel {
             batch: Arc::new(Batch::new(text.into(), complete.into(), supplier.clone(), pace, memory)),
             tape: tape.into(),
             roots: starts.iter().map(|start| start.1).collect(),
-            passed: Vec::new(),
+            outputs: Vec::new(),
             clock: Moment::default(),
             charge: memory.charge(size_of::<Self>() + size_of_val(tape) + 4 * starts.len()),
         }
@@ -154,20 +143,16 @@ impl Parcel {
         self.batch.bytes() + self.charge.bytes()
     }
 
-    #[inline]
-    pub(super) fn subject<'a>(&'a self, position: usize, lane_names: &'a [String]) -> Subject<'a> {
-        let record = &self.batch.records[position];
-        let Record { seq, time, lane, .. } = *record;
-        Subject {
-            json: Json::new(self.batch.text(position), &self.tape[self.roots[position] as usize..]),
-            context: Context {
-                seq,
-                time,
-                lane,
-                lane_name: &lane_names[lane.index()],
-                supplier: self.batch.supplier(record),
-            },
-        }
+    pub(super) fn subjects<'a>(&'a self, lane_names: &'a [String]) -> Vec<Subject<'a>> {
+        let (batch, mut start) = (&*self.batch, 0);
+        let subject = |(record, &root): (&Record, &u32)| {
+            let Record { seq, time, lane, end, .. } = *record;
+            let context =
+                Context { seq, time, lane, lane_name: &lane_names[lane.index()], supplier: batch.supplier(record) };
+            let text = &batch.text[std::mem::replace(&mut start, end) as usize..];
+            Subject { json: Json::new(text, &self.tape[root as usize..]), context }
+        };
+        batch.records.iter().zip(&self.roots).map(subject).collect()
     }
 }
 
@@ -223,7 +208,7 @@ impl Run {
             Record { end: text.len() as u32, ..self.batch.records[position] }
         };
         let records: Box<[Record]> = positions(self.mask).map(record).collect();
-        let mask = u64::MAX >> (SLICE_EVENTS - records.len());
+        let mask = first_positions(records.len());
         let Batch { supplier, pace, charge, .. } = &*self.batch;
         Self { batch: Arc::new(Batch::new(text.into(), records, supplier.clone(), *pace, charge.memory())), mask }
     }

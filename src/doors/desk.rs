@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use crate::broker::{Hub, Piece, SLICE_BYTES, SLICE_EVENTS};
+use crate::broker::{Hub, Piece, SLICE_BYTES};
+use crate::engine::SLICE_EVENTS;
 use crate::event::syslog::{SyslogParser, Years};
 use crate::event::{Context, EventBuffer, EventLimits, Supplier, Timestamp};
 use crate::ingest::{Extraction, Intake, Refusal};

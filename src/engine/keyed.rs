@@ -9,7 +9,7 @@ use super::chain::{Chain, Link, List};
 use super::report::{Found, KEY_SEPARATOR, Report};
 use super::rule::{Correlation, ShapeKind};
 use super::shapes::{All, Sequence, Shape, Timer, Timers, Turn};
-use crate::event::{EventLimits, LaneId, Micros, Moment};
+use crate::event::{EventLimits, Glance, LaneId, Micros, Moment, Scalar};
 use crate::expr::Subject;
 
 const KEY_BYTES: usize = 160;
@@ -90,13 +90,14 @@ impl<S: Shape> Keyed<S> {
     fn read_key(&mut self, event: &Subject<'_>) -> bool {
         self.key.clear();
         self.key.shrink_to(1024);
-        self.rule.by.iter().all(|(_, field)| {
-            let value = field.value(event);
-            if value.is_scalar() {
-                value.write_canonical(&mut self.key);
-                self.key.push(KEY_SEPARATOR);
-            }
-            value.is_scalar()
+        let mut add = |value: Scalar<'_>| {
+            value.write_canonical(&mut self.key);
+            self.key.push(KEY_SEPARATOR);
+        };
+        self.rule.by.iter().all(|(_, field)| match field.glance(event) {
+            Glance::Scalar(value) => Some(value).map(&mut add).is_some(),
+            Glance::Absent => false,
+            Glance::Unclear => field.value(event).scalar().map(&mut add).is_some(),
         })
     }
 

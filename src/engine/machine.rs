@@ -1,9 +1,10 @@
 //! Numbers events and runs the configured rules over them.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use super::{Match, Matchers, Router, RuleId, RuleSet, Source, StateCounters};
-use crate::event::{Context, EventBuffer, EventLimits, Json, LaneId, Micros, Moment, Seq, Supplier};
+use super::{Match, Matchers, Router, RuleId, RuleSet, Source, StateCounters, Turns, first_positions};
+use crate::event::{Context, EventBuffer, EventLimits, LaneId, Micros, Moment, Seq, Supplier};
 use crate::expr::Subject;
 
 /// An event in its place in the order: a supplier's, or a match.
@@ -25,8 +26,8 @@ pub(crate) struct RuleCounters {
 struct Running {
     is_filter: bool,
     seen: u64,
-    /// An event is seen once, however many of the rule's sources pass it on.
-    last_seen: Seq,
+    /// While a slice is routed, which of its events have reached the rule.
+    reached: u64,
 }
 
 /// Matches that wait for their turn.
@@ -43,18 +44,29 @@ impl Backlog {
     }
 }
 
+/// Which rules each event of a slice reaches.
+#[derive(Default)]
+struct Routes {
+    reached: Vec<RuleId>,
+    /// Sources whose readers have yet to be found, and for which events.
+    pending: Vec<(Source, u64)>,
+    filters: Turns<RuleId>,
+    shapes: Turns<RuleId>,
+}
+
 /// The state machine. Its inputs are events and the passing of time, which must not run backwards.
 pub(crate) struct Machine {
     seq: Seq,
-    lane_names: Vec<String>,
+    lane_names: Arc<[String]>,
+    /// Whether any rule's filter reads `$seq`.
+    routes_by_seq: bool,
     rules: Vec<Running>,
     router: Router,
     matchers: Matchers,
     backlog: Backlog,
     /// Kept between events only for their capacity.
     spare: Backlog,
-    filters: Vec<RuleId>,
-    shapes: Vec<RuleId>,
+    spare_routes: Vec<Routes>,
 }
 
 impl Machine {
@@ -66,19 +78,20 @@ impl Machine {
             if let Some(correlation) = &rule.correlation {
                 matchers.insert(id, set.names.name(RuleId(id)), (**correlation).clone(), limits);
             }
-            rules.push(Running { is_filter: rule.correlation.is_none(), seen: 0, last_seen: Seq(0) });
+            rules.push(Running { is_filter: rule.correlation.is_none(), seen: 0, reached: 0 });
         }
-        let (backlog, spare) = Default::default();
+        let routes_by_seq = set.rules.iter().any(|rule| rule.filter.reads_seq());
+        let (backlog, spare, spare_routes) = Default::default();
         Self {
             seq: Seq(0),
-            lane_names,
+            lane_names: lane_names.into(),
+            routes_by_seq,
             rules,
             router,
             matchers,
             backlog,
             spare,
-            filters: Vec::new(),
-            shapes: Vec::new(),
+            spare_routes,
         }
     }
 
@@ -96,18 +109,36 @@ impl Machine {
         })
     }
 
-    /// Publishes the matches of timers that are due, then `event`, then the matches it causes.
+    /// Publishes the matches of timers that are due, then each of at most
+    /// [`SLICE_EVENTS`](super::SLICE_EVENTS) `events`, followed by the matches that it causes.
     pub(crate) fn submit(
         &mut self,
-        event: Json<'_>,
+        events: &EventBuffer,
         supplier: &Supplier,
         lane: LaneId,
         now: Moment,
         out: &mut impl FnMut(Published<'_>),
     ) {
         self.fire(now, usize::MAX, out);
-        self.publish(event, supplier, lane, Source::Suppliers, now, out);
-        self.publish_backlog(now, out);
+        let lane_names = self.lane_names.clone();
+        let context =
+            Context { seq: self.seq.next(), time: now.wall, lane, lane_name: &lane_names[lane.index()], supplier };
+        let mut events: Vec<Subject<'_>> = events.iter().map(|json| Subject { json, context }).collect();
+        // Routing needs no state, so a slice is routed at once. But an event's number depends on
+        // the matches before it, and a filter that reads it must wait for that.
+        let together = if self.routes_by_seq { 1 } else { events.len().max(1) };
+        for events in events.chunks_mut(together) {
+            events[0].context.seq = self.seq.next();
+            let routes = self.route(events, Source::Suppliers);
+            for (position, event) in events.iter_mut().enumerate() {
+                event.context.seq = self.seq.next();
+                self.publish(event, Source::Suppliers, (&routes, position), now, out);
+                if !self.backlog.makers.is_empty() {
+                    self.publish_backlog(now, out);
+                }
+            }
+            self.spare_routes.push(routes);
+        }
     }
 
     /// Runs timers that the clock has passed, in at most `budget` steps.
@@ -151,47 +182,62 @@ impl Machine {
 
     /// One generation of matches at a time, so that each comes before those that it causes.
     fn publish_backlog(&mut self, now: Moment, out: &mut impl FnMut(Published<'_>)) {
+        let lane_names = self.lane_names.clone();
         while !self.backlog.makers.is_empty() {
             let mut generation = std::mem::replace(&mut self.backlog, std::mem::take(&mut self.spare));
-            for (event, (rule, lane)) in generation.events.iter().zip(generation.makers.drain(..)) {
-                self.publish(event, Supplier::NOBODY, lane, Source::Rule(rule), now, out);
+            for (json, (rule, lane)) in generation.events.iter().zip(generation.makers.drain(..)) {
+                let lane_name = &lane_names[lane.index()];
+                let event = Subject {
+                    json,
+                    context: Context { seq: self.seq.next(), time: now.wall, lane, lane_name, ..Context::NONE },
+                };
+                let routes = self.route(&[event], Source::Rule(rule));
+                self.publish(&event, Source::Rule(rule), (&routes, 0), now, out);
+                self.spare_routes.push(routes);
             }
             generation.events.clear();
             self.spare = generation;
         }
     }
 
+    /// An event reaches a rule once, however many of the rule's sources pass it on.
+    fn route(&mut self, events: &[Subject<'_>], source: Source) -> Routes {
+        let mut routes = self.spare_routes.pop().unwrap_or_default();
+        let Routes { reached, pending, filters, shapes } = &mut routes;
+        pending.push((source, first_positions(events.len())));
+        while let Some((source, mask)) = pending.pop() {
+            self.router.find(Some(source), events, mask, |id, mask| {
+                let rule = &mut self.rules[id as usize];
+                let new = mask & !rule.reached;
+                reached.extend((rule.reached == 0).then_some(RuleId(id)));
+                pending.extend((rule.is_filter && new != 0).then_some((Source::Rule(RuleId(id)), new)));
+                rule.reached |= new;
+                rule.seen += u64::from(new.count_ones());
+            });
+        }
+        reached.sort_unstable();
+        for (turns, is_filter) in [(filters, true), (shapes, false)] {
+            let of_kind =
+                reached.iter().map(|&id| (id, &self.rules[id.index()])).filter(|(_, rule)| rule.is_filter == is_filter);
+            turns.fill(of_kind.map(|(id, rule)| (id, rule.reached)));
+        }
+        reached.drain(..).for_each(|id| self.rules[id.index()].reached = 0);
+        routes
+    }
+
+    #[inline]
     fn publish(
         &mut self,
-        json: Json<'_>,
-        supplier: &Supplier,
-        lane: LaneId,
+        event: &Subject<'_>,
         source: Source,
+        (routes, position): (&Routes, usize),
         now: Moment,
         out: &mut impl FnMut(Published<'_>),
     ) {
-        self.seq = self.seq.next();
-        let Self { seq, rules, router, filters, shapes, .. } = self;
-        let context = Context { seq: *seq, time: now.wall, lane, lane_name: &self.lane_names[lane.index()], supplier };
-        let event = Subject { json, context };
-        filters.clear();
-        let (mut next, mut followed) = (Some(source), 0);
-        while next.is_some() {
-            router.find(next, &event, |id| {
-                let rule = &mut rules[id as usize];
-                if std::mem::replace(&mut rule.last_seen, *seq) != *seq {
-                    rule.seen += 1;
-                    if rule.is_filter { &mut *filters } else { &mut *shapes }.push(RuleId(id));
-                }
-            });
-            next = filters.get(followed).copied().map(Source::Rule);
-            followed += 1;
-        }
-        filters.sort_unstable();
-        shapes.sort_unstable();
-        out(Published { event: &event, source, filters });
-        for rule in shapes.drain(..) {
-            if let Some(found) = self.matchers.on_event(rule.0, &event, now) {
+        self.seq = event.context.seq;
+        out(Published { event, source, filters: routes.filters.at(position) });
+        for rule in routes.shapes.at(position) {
+            if let Some(found) = self.matchers.on_event(rule.0, event, now) {
                 self.backlog.push(&found);
             }
         }

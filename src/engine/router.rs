@@ -57,29 +57,17 @@ impl Router {
         filter
     }
 
-    #[inline]
-    fn index(&mut self, source: Option<Source>) -> Option<&mut Index> {
-        self.indexes.get_mut(slot(source))?.as_deref_mut()
-    }
-
-    /// Shows `found` the members that read from `source` and whose filter `event` passes.
-    pub(crate) fn find(&mut self, source: Option<Source>, event: &Subject<'_>, found: impl FnMut(u32)) {
-        if let Some(index) = self.index(source) {
-            index.find(event, found);
-        }
-    }
-
-    /// As [`find`](Self::find), but only notes `bit`, for [`take_marks`](Self::take_marks).
-    #[inline]
-    pub(crate) fn mark(&mut self, source: Option<Source>, event: &Subject<'_>, bit: u64) {
-        if let Some(index) = self.index(source) {
-            index.mark(event, bit);
-        }
-    }
-
-    pub(crate) fn take_marks(&mut self, source: Option<Source>, found: impl FnMut(u32, u64)) {
-        if let Some(index) = self.index(source) {
-            index.take_marks(found);
+    /// Shows `found` each member that reads from `source` and whose filter some of the `events`
+    /// in `mask` pass, and which do.
+    pub(crate) fn find(
+        &mut self,
+        source: Option<Source>,
+        events: &[Subject<'_>],
+        mask: u64,
+        found: impl FnMut(u32, u64),
+    ) {
+        if let Some(Some(index)) = self.indexes.get_mut(slot(source)).filter(|_| mask != 0) {
+            index.find(events, mask, found);
         }
     }
 }

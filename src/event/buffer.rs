@@ -1,5 +1,6 @@
 //! Scanned events, stored back to back.
 
+use super::plain::LOOKAHEAD;
 use super::scan::scan_object;
 use super::{Fault, Json, Node, ScanError};
 
@@ -38,6 +39,27 @@ impl EventBuffer {
     /// within it become spaces. An error's offset counts from the start of `text`.
     #[inline]
     pub(crate) fn push(&mut self, text: &[u8], limits: EventLimits) -> Result<(), ScanError> {
+        let object = text.strip_suffix(b"\r").unwrap_or(text);
+        let (text_start, tape_start) = (self.text.len(), self.tape.len());
+        if object.len() <= limits.bytes {
+            // The copy is scanned, since it can have room after it.
+            self.text.extend_from_slice(object);
+            self.text.extend_from_slice(&[0; LOOKAHEAD]);
+            let scan = scan_object(&self.text[text_start..], limits.depth, &mut self.tape);
+            if scan.is_ok_and(|scan| scan.end == object.len() && !scan.has_line_breaks) {
+                self.text.truncate(text_start + object.len());
+                self.starts.push((text_start as u32, tape_start as u32));
+                return Ok(());
+            }
+            self.text.truncate(text_start);
+            self.tape.truncate(tape_start);
+        }
+        self.push_unusual(text, limits)
+    }
+
+    /// For text with white space around it, line breaks in it, or a fault.
+    #[inline(never)]
+    fn push_unusual(&mut self, text: &[u8], limits: EventLimits) -> Result<(), ScanError> {
         let is_space = |byte: &&u8| matches!(byte, b' ' | b'\t' | b'\n' | b'\r');
         let indent = text.iter().take_while(is_space).count();
         let object = &text[indent..];

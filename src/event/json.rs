@@ -2,41 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::text;
-use super::{Number, Value};
-
-/// The kind of a JSON value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Null,
-    False,
-    True,
-    Number,
-    String,
-    EscapedString,
-    Array,
-    Object,
-}
-
-/// One value on a tape: the values of a document in the order in which they begin.
-///
-/// Offsets count from the start of the document's text.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Node {
-    pub(super) key_start: u32,
-    pub(super) key_length: u32,
-    pub(super) start: u32,
-    pub(super) end: u32,
-    /// How many nodes this value takes, its own included.
-    pub(super) size: u32,
-    pub(super) kind: Kind,
-    pub(super) key_escaped: bool,
-}
-
-impl Node {
-    pub(super) const UNNAMED: Self =
-        Self { key_start: 0, key_length: 0, start: 0, end: 0, size: 1, kind: Kind::Null, key_escaped: false };
-}
+use super::node::{Kind, Node, Tag};
+use super::{Glance, Number, Scalar, Value, text};
 
 /// A JSON value within a scanned document.
 #[derive(Clone, Copy, Debug)]
@@ -50,12 +17,12 @@ impl<'a> Json<'a> {
     /// The document that begins both `text` and `tape`.
     #[inline]
     pub(crate) fn new(text: &'a [u8], tape: &'a [Node]) -> Self {
-        Self { text, nodes: &tape[..tape[0].size as usize] }
+        Self { text, nodes: &tape[..tape[0].size()] }
     }
 
     #[inline]
     pub(crate) fn kind(self) -> Kind {
-        self.nodes[0].kind
+        self.nodes[0].kind()
     }
 
     /// The value as it was written.
@@ -75,16 +42,16 @@ impl<'a> Json<'a> {
 
     /// Where this member's key lies, with its quotes.
     pub(crate) fn key_span(self) -> std::ops::Range<usize> {
-        let node = &self.nodes[0];
-        (node.key_start as usize).saturating_sub(1)..(node.key_start + node.key_length) as usize + 1
+        let (start, value) = (self.nodes[0].key_start(), self.nodes[0].start as usize);
+        // Only a colon and white space lie between the closing quote and the value.
+        let length = self.text[start..value].iter().rposition(|&byte| byte == b'"').unwrap_or(0);
+        start.saturating_sub(1)..start + length + 1
     }
 
     /// This member's key, decoded.
-    #[inline]
     pub(crate) fn key(self) -> Cow<'a, [u8]> {
-        let node = &self.nodes[0];
-        let raw = &self.text[node.key_start as usize..][..node.key_length as usize];
-        if node.key_escaped { Cow::Owned(text::unescape(raw)) } else { Cow::Borrowed(raw) }
+        let raw = &self.text[self.nodes[0].key_start()..self.key_span().end - 1];
+        if self.nodes[0].is_key_escaped() { Cow::Owned(text::unescape(raw)) } else { Cow::Borrowed(raw) }
     }
 
     /// The members of an object or the elements of an array.
@@ -92,39 +59,45 @@ impl<'a> Json<'a> {
     pub(crate) fn children(self) -> impl Iterator<Item = Json<'a>> {
         let mut rest = &self.nodes[1..];
         std::iter::from_fn(move || {
-            let (nodes, after) = rest.split_at(rest.first()?.size as usize);
+            let (nodes, after) = rest.split_at(rest.first()?.size());
             rest = after;
             Some(Json { text: self.text, nodes })
         })
     }
 
     /// The member named `key`; of duplicates, the last.
-    #[inline]
     pub(crate) fn get(self, key: &[u8]) -> Option<Json<'a>> {
-        if self.kind() != Kind::Object {
-            return None;
-        }
-        let mut found = 0;
-        let mut at = 1;
-        while let Some(node) = self.nodes.get(at) {
-            let same = if node.key_escaped {
-                self.has_escaped_key(at, key)
-            } else {
-                node.key_length as usize == key.len()
-                    && text::same_bytes(&self.text[node.key_start as usize..][..key.len()], key)
-            };
-            if same {
-                found = at;
-            }
-            at += node.size as usize;
-        }
-        (found != 0).then(|| Json::new(self.text, &self.nodes[found..]))
+        self.get_tagged(key, Tag::of(key))
     }
 
-    #[cold]
-    fn has_escaped_key(self, at: usize, key: &[u8]) -> bool {
-        // An escape is at most six times as long as what it stands for.
-        self.nodes[at].key_length as usize <= key.len() * 6 && *Json::new(self.text, &self.nodes[at..]).key() == *key
+    /// As [`get`](Self::get), for one who has the key's `tag` already.
+    pub(super) fn get_tagged(self, key: &[u8], tag: Tag) -> Option<Json<'a>> {
+        let at = self.find(key, tag).filter(|_| self.kind() == Kind::Object)?.0;
+        Some(Json::new(self.text, &self.nodes[1 + at..]))
+    }
+
+    /// A quick look at a member of this object.
+    #[inline(always)]
+    pub(super) fn glance(self, key: &[u8], tag: Tag) -> Glance<'a> {
+        let Some((_, node)) = self.find(key, tag) else { return Glance::Absent };
+        let (start, end) = (node.start as usize, node.end as usize);
+        if node.is(Kind::String) {
+            Glance::Scalar(Scalar::Text(&self.text[start + 1..end - 1]))
+        } else if node.is(Kind::Number) {
+            Glance::Scalar(Scalar::Number(Number::from_json(&self.text[start..end])))
+        } else {
+            Glance::Unclear
+        }
+    }
+
+    /// The node of the last child with this key, and its place after this value's own.
+    #[inline(always)]
+    fn find(self, key: &[u8], tag: Tag) -> Option<(usize, &'a Node)> {
+        let (own, inside) = self.nodes.split_first()?;
+        if own.is_flat() && key.len() <= Tag::EXACT_BYTES {
+            return inside.iter().enumerate().rfind(|(_, node)| node.tag == tag);
+        }
+        find_among(self.text, inside, key, tag)
     }
 
     #[inline]
@@ -147,12 +120,12 @@ impl<'a> Json<'a> {
     pub(crate) fn any_element(self, test: &mut impl FnMut(Json<'a>) -> bool) -> bool {
         let mut at = 0;
         while let Some(node) = self.nodes.get(at) {
-            if node.kind == Kind::Array {
+            if node.kind() == Kind::Array {
                 at += 1;
             } else if test(Json::new(self.text, &self.nodes[at..])) {
                 return true;
             } else {
-                at += node.size as usize;
+                at += node.size();
             }
         }
         false
@@ -165,4 +138,32 @@ impl<'a> Json<'a> {
             _ => 0,
         }
     }
+}
+
+#[inline(never)]
+fn find_among<'a>(text: &[u8], inside: &'a [Node], key: &[u8], tag: Tag) -> Option<(usize, &'a Node)> {
+    let (mut at, mut found) = (0, None);
+    while let Some(node) = inside.get(at) {
+        if node.tag == tag && (key.len() <= Tag::EXACT_BYTES || has_long_key(text, node, key)) {
+            found = Some((at, node));
+        }
+        // A branch, so that the next node need not wait for this one's size.
+        if node.size() == 1 {
+            at += 1;
+        } else {
+            std::hint::cold_path();
+            at += node.size();
+        }
+    }
+    found
+}
+
+fn has_long_key(text: &[u8], node: &Node, key: &[u8]) -> bool {
+    if node.is_key_escaped() {
+        return *Json { text, nodes: std::slice::from_ref(node) }.key() == *key;
+    }
+    let raw = &text[node.key_start()..];
+    // The tags have compared the lengths, unless the key is too long for them.
+    raw.get(..key.len()).is_some_and(|raw| text::same_bytes(raw, key))
+        && (key.len() < usize::from(u8::MAX) || memchr::memchr(b'"', raw) == Some(key.len()))
 }

@@ -3,9 +3,11 @@
 mod buffer;
 mod context;
 mod json;
+mod node;
 mod number;
 mod owned;
 mod path;
+mod plain;
 mod scan;
 pub(crate) mod syslog;
 pub(crate) mod text;
@@ -14,10 +16,11 @@ mod value;
 
 pub(crate) use buffer::{EventBuffer, EventLimits};
 pub(crate) use context::{Context, LaneId, Seq, Supplier};
-pub(crate) use json::{Json, Kind, Node};
+pub(crate) use json::Json;
+pub(crate) use node::{Kind, Node};
 pub(crate) use number::Number;
 pub use owned::{Event, EventError};
-pub(crate) use path::{Path, PathBuilder};
+pub(crate) use path::{Glance, Path, PathBuilder};
 pub(crate) use scan::{Fault, ScanError};
 pub(crate) use time::{Micros, Moment, Timestamp};
-pub(crate) use value::Value;
+pub(crate) use value::{Scalar, Value};

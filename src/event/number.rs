@@ -17,15 +17,18 @@ pub(crate) enum Number {
 
 impl Number {
     /// Reads a valid JSON number.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn from_json(raw: &[u8]) -> Self {
-        Self::short_decimal(raw)
-            .or_else(|| Self::parse(std::str::from_utf8(raw).ok()?))
-            .expect("the scanner checked this number")
+        Self::short_decimal(raw).unwrap_or_else(|| Self::from_long_json(raw))
+    }
+
+    #[inline(never)]
+    fn from_long_json(raw: &[u8]) -> Self {
+        std::str::from_utf8(raw).ok().and_then(Self::parse).expect("the scanner checked this number")
     }
 
     /// Up to 15 digits and their power of ten are exact doubles, so one division rounds rightly.
-    #[inline]
+    #[inline(always)]
     fn short_decimal(raw: &[u8]) -> Option<Self> {
         const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
         let digits = raw.strip_prefix(b"-").unwrap_or(raw);
@@ -43,7 +46,12 @@ impl Number {
         if digits.len() < raw.len() {
             mantissa = -mantissa;
         }
-        Some(if decimals == 0 { Self::Integer(mantissa) } else { Self::from_f64(mantissa as f64 / POWERS[decimals]) })
+        // A last decimal that is not zero makes a fraction, which 15 digits cannot round away.
+        Some(match (decimals, digits.last()) {
+            (0, _) => Self::Integer(mantissa),
+            (_, Some(b'0')) => Self::from_f64(mantissa as f64 / POWERS[decimals]),
+            _ => Self::Float(mantissa as f64 / POWERS[decimals]),
+        })
     }
 
     /// Reads a decimal number as people write it: `+5`, `007` and `.5` are fine, `inf` is not.
@@ -109,13 +117,17 @@ impl Number {
 impl Eq for Number {}
 
 impl Ord for Number {
-    #[inline]
+    #[inline(always)]
     fn cmp(&self, other: &Self) -> Ordering {
-        // Rounding keeps order, so doubles decide unless they tie; what ties is whole.
+        if let (Self::Integer(left), Self::Integer(right)) = (self, other) {
+            return left.cmp(right);
+        }
+        // Rounding keeps order, so doubles decide unless they tie; what ties is whole, or equal.
         let exact = |number: &Self| number.integer().unwrap_or_else(|| number.to_f64() as i128);
-        match (self, other) {
-            (Self::Integer(left), Self::Integer(right)) => left.cmp(right),
-            _ => self.to_f64().total_cmp(&other.to_f64()).then_with(|| exact(self).cmp(&exact(other))),
+        match (self.to_f64(), other.to_f64()) {
+            (left, right) if left < right => Ordering::Less,
+            (left, right) if left > right => Ordering::Greater,
+            _ => exact(self).cmp(&exact(other)),
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::{Json, Kind, Value};
+use super::node::Tag;
+use super::{Json, Kind, Scalar, Value};
 
 /// A way from an event's root to a field.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -11,6 +12,17 @@ pub(crate) struct Path {
     keys: Box<str>,
     /// Empty for the usual path of one plain key.
     segments: Box<[Segment]>,
+    /// Of `keys`.
+    tag: Tag,
+}
+
+/// What a quick look at a field shows.
+#[derive(Clone, Copy)]
+pub(crate) enum Glance<'a> {
+    Absent,
+    Scalar(Scalar<'a>),
+    /// Only a full search can tell.
+    Unclear,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -47,7 +59,7 @@ impl PathBuilder {
 
     pub(crate) fn finish(self) -> Path {
         let segments = if self.segments.len() == 1 { &[] } else { self.segments.as_slice() };
-        Path { keys: self.keys.as_str().into(), segments: segments.into() }
+        Path { keys: self.keys.as_str().into(), segments: segments.into(), tag: Tag::of(self.keys.as_bytes()) }
     }
 }
 
@@ -62,7 +74,7 @@ enum Search {
 impl Path {
     /// The path of one top-level key.
     pub(crate) fn key(key: &str) -> Self {
-        Self { keys: key.into(), segments: Box::default() }
+        Self { keys: key.into(), segments: Box::default(), tag: Tag::of(key.as_bytes()) }
     }
 
     /// The keys joined by dots, without indexes.
@@ -82,13 +94,15 @@ impl Path {
         self.segments.iter().map(part).collect()
     }
 
+    /// Settles the usual case, a top-level number or plain string, without leaving registers.
+    #[inline(always)]
+    pub(crate) fn glance<'a>(&self, event: Json<'a>) -> Glance<'a> {
+        if self.segments.is_empty() { event.glance(self.keys.as_bytes(), self.tag) } else { Glance::Unclear }
+    }
+
     /// Whether `test` holds for any value here, with arrays taken element by element.
-    #[inline]
     pub(crate) fn any<'a>(&self, event: Json<'a>, mut test: impl FnMut(Json<'a>) -> bool) -> bool {
-        if self.segments.is_empty() {
-            return event.get(self.keys.as_bytes()).is_some_and(|value| value.any_element(&mut test));
-        }
-        self.search(event, &self.segments, false, &mut |value, _| value.any_element(&mut test)) == Search::Stopped
+        self.each(event, &mut |value, _| value.any_element(&mut test))
     }
 
     pub(crate) fn exists(&self, event: Json<'_>) -> bool {
@@ -96,10 +110,9 @@ impl Path {
     }
 
     /// The value here, whole.
-    #[inline]
     pub(crate) fn value<'a>(&self, event: Json<'a>) -> Value<'a> {
         if self.segments.is_empty() {
-            return event.get(self.keys.as_bytes()).map_or(Value::Missing, Json::value);
+            return event.get_tagged(self.keys.as_bytes(), self.tag).map_or(Value::Missing, Json::value);
         }
         let mut whole = Value::Missing;
         self.each(event, &mut |value, through_array| {

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::json::{Kind, Node};
+use super::node::{Kind, Node, Tag};
+use super::plain::{self, RunEnd};
+use super::text::unescape;
 
 /// What is wrong with some text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +57,7 @@ impl fmt::Display for Fault {
 /// Scans the object at the start of `text` and appends its nodes to `tape`, the root first.
 ///
 /// Text after the object is not looked at. After an error the appended nodes are meaningless.
-/// `text` must be shorter than 4 GiB.
+/// `text` may be at most [`EventLimits::HIGHEST`](super::EventLimits::HIGHEST) long, with an envelope around it.
 pub(crate) fn scan_object(text: &[u8], max_depth: usize, tape: &mut Vec<Node>) -> Result<Scan, ScanError> {
     let mut cursor = Cursor { text, at: 0, has_line_breaks: false };
     match cursor.document(max_depth, tape) {
@@ -116,32 +118,34 @@ impl Cursor<'_> {
         let mut open = tape.len();
         let mut in_object = false;
         let mut depth = 0;
+        let mut is_flat = true;
         loop {
-            let mut node = Node::UNNAMED;
-            if in_object {
-                self.key(&mut node)?;
-            }
-            let first = self.token();
-            node.start = self.at as u32;
-            if first == b'{' || first == b'[' {
-                depth += 1;
-                if depth > max_depth {
-                    return Err(Stop::TooDeep);
+            if !(in_object && self.plain_members(tape)) {
+                let mut node = Node::default();
+                if in_object {
+                    self.key(&mut node)?;
                 }
-                in_object = first == b'{';
-                node.kind = if in_object { Kind::Object } else { Kind::Array };
-                node.size = open as u32;
-                open = tape.len();
-                tape.push(node);
-                self.at += 1;
-                // In ASCII each closing bracket is two past its opening one.
-                if self.token() != first + 2 {
-                    continue;
+                let first = self.token();
+                node.start = self.at as u32;
+                if first == b'{' || first == b'[' {
+                    depth += 1;
+                    if depth > max_depth {
+                        return Err(Stop::TooDeep);
+                    }
+                    (in_object, is_flat) = (first == b'{', true);
+                    node.set_shape(if in_object { Kind::Object } else { Kind::Array }, open, false);
+                    open = tape.len();
+                    tape.push(node);
+                    self.at += 1;
+                    // In ASCII each closing bracket is two past its opening one.
+                    if self.token() != first + 2 {
+                        continue;
+                    }
+                } else {
+                    node.set_shape(self.scalar(first)?, 1, false);
+                    node.end = self.at as u32;
+                    tape.push(node);
                 }
-            } else {
-                node.kind = self.scalar(first)?;
-                node.end = self.at as u32;
-                tape.push(node);
             }
             loop {
                 match (self.token(), in_object) {
@@ -150,18 +154,28 @@ impl Cursor<'_> {
                     (_, true) => return Err(Stop::CommaOrBrace),
                     (_, false) => return Err(Stop::CommaOrBracket),
                 }
-                let size = (tape.len() - open) as u32;
+                let size = tape.len() - open;
                 let closed = &mut tape[open];
-                open = std::mem::replace(&mut closed.size, size) as usize;
+                open = closed.size();
+                closed.set_shape(closed.kind(), size, std::mem::take(&mut is_flat));
                 closed.end = self.at as u32;
                 depth -= 1;
                 if depth == 0 {
                     return Ok(());
                 }
-                in_object = tape[open].kind == Kind::Object;
+                in_object = tape[open].kind() == Kind::Object;
             }
             self.at += 1;
         }
+    }
+
+    /// Takes members for as long as that is easy. True if it stops after a value.
+    #[inline(always)]
+    fn plain_members(&mut self, tape: &mut Vec<Node>) -> bool {
+        let end = plain::members(self.text, self.at, tape);
+        let (RunEnd::BeforeMember(at) | RunEnd::AfterValue(at)) = end;
+        self.at = at;
+        matches!(end, RunEnd::AfterValue(_))
     }
 
     /// The next byte, or NUL (which is valid nowhere) at the end.
@@ -193,9 +207,9 @@ impl Cursor<'_> {
             return Err(Stop::Key);
         }
         let start = self.at + 1;
-        node.key_escaped = self.string()?;
-        node.key_start = start as u32;
-        node.key_length = (self.at - 1 - start) as u32;
+        let (escaped, length) = (self.string()?, self.at - 1 - start);
+        let rest = &self.text[start..];
+        node.set_key(if escaped { escaped_tag(&rest[..length]) } else { Tag::within(rest, length) }, start, escaped);
         if self.token() != b':' {
             return Err(Stop::Colon);
         }
@@ -260,7 +274,7 @@ impl Cursor<'_> {
     /// Passes the string that opens here, and tells whether it has escapes.
     #[inline(always)]
     fn string(&mut self) -> Result<bool, Stop> {
-        self.at = skip_plain(self.text, self.at + 1);
+        self.at = plain::run_end(self.text, self.at + 1);
         if self.peek() == b'"' {
             self.at += 1;
             return Ok(false);
@@ -271,30 +285,13 @@ impl Cursor<'_> {
     }
 }
 
-/// The offset of the first quote, backslash, control character or non-ASCII byte from `at` on.
-#[inline(always)]
-fn skip_plain(text: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    while let Some(bytes) = text.get(at..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*bytes);
-        // Flipping bit 1 moves the quote to 0x20, just above the control characters, so one
-        // subtraction finds both. A borrow can mark only bytes after a true hit.
-        let low = (word ^ (ONES * 0x02)).wrapping_sub(ONES * 0x21);
-        let backslash = (word ^ (ONES * u64::from(b'\\'))).wrapping_sub(ONES);
-        let special = (low | backslash | word) & (ONES * 0x80);
-        if special != 0 {
-            return at + special.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    while text.get(at).is_some_and(|&byte| matches!(byte, 0x20..=0x7f) && byte != b'"' && byte != b'\\') {
-        at += 1;
-    }
-    at
+#[cold]
+fn escaped_tag(raw: &[u8]) -> Tag {
+    Tag::of(&unescape(raw))
 }
 
 /// Finishes a string that is more than plain ASCII. Returns where it stopped, too.
-#[inline(never)]
+#[cold]
 fn rest_of_string(text: &[u8], mut at: usize) -> (usize, Result<bool, Stop>) {
     let mut escaped = false;
     loop {
@@ -320,7 +317,7 @@ fn rest_of_string(text: &[u8], mut at: usize) -> (usize, Result<bool, Stop>) {
             }
             _ => return (at, Err(Stop::Control)),
         }
-        at = skip_plain(text, at);
+        at = plain::run_end(text, at);
     }
 }
 
@@ -352,17 +349,5 @@ mod tests {
             assert_eq!(fault(&text[..length]), (Fault::Unfinished, length));
         }
         assert_eq!(scan_object(text, 3, &mut Vec::new()).unwrap().end, text.len());
-    }
-
-    #[test]
-    fn the_word_search_stops_at_exactly_the_special_bytes() {
-        for byte in 0..=u8::MAX {
-            let special = byte < 0x20 || byte >= 0x80 || byte == b'"' || byte == b'\\';
-            for place in 0..12 {
-                let mut text = [b'!'; 12];
-                text[place] = byte;
-                assert_eq!(skip_plain(&text, 0), if special { place } else { 12 }, "{byte:#x} at {place}");
-            }
-        }
     }
 }

@@ -20,23 +20,56 @@ pub(crate) enum Value<'a> {
     Many(Vec<Json<'a>>),
 }
 
+/// A value that a literal can equal. They sort by kind, then by value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Scalar<'a> {
+    Bool(bool),
+    Number(Number),
+    Text(&'a [u8]),
+}
+
+impl Scalar<'_> {
+    /// `==`, without a call for short text.
+    #[inline(always)]
+    pub(crate) fn equals(self, other: Scalar<'_>) -> bool {
+        match (self, other) {
+            (Self::Text(left), Scalar::Text(right)) => text::same_bytes(left, right),
+            _ => self == other,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn write_canonical(self, out: &mut Vec<u8>) {
+        match self {
+            Self::Bool(truth) => out.extend_from_slice(if truth { b"true" } else { b"false" }),
+            Self::Number(number) => number.write(out),
+            Self::Text(text) => text::write_string(out, text),
+        }
+    }
+}
+
 impl<'a> Value<'a> {
     pub(crate) fn text(text: &'a str) -> Self {
         Self::Text(Cow::Borrowed(text.as_bytes()))
     }
 
-    pub(crate) fn is_scalar(&self) -> bool {
-        matches!(self, Self::Bool(_) | Self::Number(_) | Self::Text(_))
+    #[inline]
+    pub(crate) fn scalar(&self) -> Option<Scalar<'_>> {
+        match self {
+            Self::Bool(truth) => Some(Scalar::Bool(*truth)),
+            Self::Number(number) => Some(Scalar::Number(*number)),
+            Self::Text(text) => Some(Scalar::Text(text)),
+            _ => None,
+        }
     }
 
     /// Appends the value as JSON, in a spelling that all equal values share.
     pub(crate) fn write_canonical(&self, out: &mut Vec<u8>) {
         match self {
             Self::Missing => out.extend(b"null"),
-            Self::Bool(true) => out.extend(b"true"),
-            Self::Bool(false) => out.extend(b"false"),
-            Self::Number(number) => number.write(out),
-            Self::Text(text) => text::write_string(out, text),
+            Self::Bool(_) | Self::Number(_) | Self::Text(_) => {
+                self.scalar().into_iter().for_each(|scalar| scalar.write_canonical(out))
+            }
             Self::Array(array) => write_array(out, array.children()),
             Self::Many(values) => write_array(out, values.iter().copied()),
             Self::Object(object) => {

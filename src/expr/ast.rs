@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use super::Pattern;
 use super::functions::{Arithmetic, Function};
-use crate::event::{Number, Path, Value};
+use crate::event::{Number, Path, Scalar, Value};
 
 /// Something that is true or false of an event.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -136,11 +136,30 @@ impl Comparison {
 }
 
 impl Constant {
+    #[inline(always)]
+    pub(crate) fn scalar(&self) -> Scalar<'_> {
+        match self {
+            Self::Bool(truth) => Scalar::Bool(*truth),
+            Self::Number(number) => Scalar::Number(*number),
+            Self::Text(text) => Scalar::Text(text),
+        }
+    }
+
     pub(crate) fn value(&self) -> Value<'_> {
         match self {
             Self::Bool(truth) => Value::Bool(*truth),
             Self::Number(number) => Value::Number(*number),
             Self::Text(text) => Value::Text(Cow::Borrowed(text)),
+        }
+    }
+}
+
+impl From<Scalar<'_>> for Constant {
+    fn from(scalar: Scalar<'_>) -> Self {
+        match scalar {
+            Scalar::Bool(truth) => Self::Bool(truth),
+            Scalar::Number(number) => Self::Number(number),
+            Scalar::Text(text) => Self::Text(text.into()),
         }
     }
 }
@@ -186,11 +205,11 @@ impl Expr {
         }
     }
 
-    /// Whether the expression reads `$seq` or `$time`.
-    pub(crate) fn needs_order(&self) -> bool {
-        let mut needs = false;
-        self.walk(&mut |part| needs |= matches!(part, Part::Operand(Operand::Field(field)) if field.needs_order()));
-        needs
+    /// Whether the expression reads a field of which `test` is true.
+    pub(crate) fn reads(&self, test: impl Fn(&Field) -> bool) -> bool {
+        let mut reads = false;
+        self.walk(&mut |part| reads |= matches!(part, Part::Operand(Operand::Field(field)) if test(field)));
+        reads
     }
 
     /// Roughly the memory that the expression takes.

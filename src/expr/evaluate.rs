@@ -1,11 +1,9 @@
 //! Evaluates expressions over a scanned event.
 
-use std::cmp::Ordering;
-
 use hashbrown::HashSet;
 
-use super::{Comparison, Constant, Expr, Field, Meta, Operand, Test, parse_address};
-use crate::event::{Context, Json, Number, Value, text};
+use super::{Comparison, Expr, Field, Meta, Operand, Test, parse_address};
+use crate::event::{Context, Glance, Json, Number, Scalar, Value};
 
 /// An event with what travels beside it.
 #[derive(Clone, Copy, Debug)]
@@ -15,14 +13,29 @@ pub(crate) struct Subject<'a> {
 }
 
 impl Expr {
+    #[inline]
     pub(crate) fn passes(&self, event: &Subject<'_>) -> bool {
+        if let Self::Test(Operand::Field(field), Test::Compare(comparison, constant)) = self {
+            match field.glance(event) {
+                Glance::Scalar(value) => return compare_scalars(value, *comparison, constant.scalar()),
+                Glance::Absent => return false,
+                Glance::Unclear => {}
+            }
+        }
+        self.passes_in_general(event)
+    }
+
+    #[inline(never)]
+    fn passes_in_general(&self, event: &Subject<'_>) -> bool {
         match self {
             Self::Constant(truth) => *truth,
             Self::And(terms) => terms.iter().all(|term| term.passes(event)),
             Self::Or(terms) => terms.iter().any(|term| term.passes(event)),
             Self::Not(inner) => !inner.passes(event),
             Self::Exists(operand) => operand.exists(event),
-            Self::Test(operand, test) => operand.any(event, |value| test.passes(&value)),
+            Self::Test(operand, test) => {
+                operand.any(event, |value| value.scalar().is_some_and(|scalar| test.passes(scalar)))
+            }
             Self::Compare(sides) => compare_operands(&sides.0, sides.1, &sides.2, event),
             Self::Unlike(inner) => {
                 let exist = match &**inner {
@@ -37,46 +50,34 @@ impl Expr {
 }
 
 impl Test {
-    #[inline]
-    fn passes(&self, value: &Value<'_>) -> bool {
+    #[inline(always)]
+    fn passes(&self, value: Scalar<'_>) -> bool {
         match (self, value) {
-            (Self::Compare(Comparison::Equal, Constant::Text(wanted)), Value::Text(found)) => {
-                text::same_bytes(wanted, found)
-            }
-            (Self::Compare(comparison, constant), _) => compare(value, *comparison, &constant.value()),
-            (Self::In(set), _) => set.binary_search_by(|member| order_in_set(member, value)).is_ok(),
-            (Self::InNetworks(networks), Value::Text(text)) => parse_address(text).is_some_and(|address| {
+            (Self::Compare(comparison, constant), _) => compare_scalars(value, *comparison, constant.scalar()),
+            (Self::In(set), _) => set.binary_search_by(|member| member.scalar().cmp(&value)).is_ok(),
+            (Self::InNetworks(networks), Scalar::Text(text)) => parse_address(text).is_some_and(|address| {
                 let after = networks.partition_point(|network| network.network() <= address);
                 networks[..after].last().is_some_and(|network| network.contains(&address))
             }),
-            (Self::Text(patterns), Value::Text(text)) => patterns.iter().any(|pattern| pattern.fits(text)),
+            (Self::Text(patterns), Scalar::Text(text)) => patterns.iter().any(|pattern| pattern.fits(text)),
             _ => false,
         }
     }
 }
 
-/// The order of [`Constant`], extended to values.
-fn order_in_set(member: &Constant, value: &Value<'_>) -> Ordering {
-    match (member, value) {
-        (Constant::Bool(left), Value::Bool(right)) => left.cmp(right),
-        (Constant::Number(left), Value::Number(right)) => left.cmp(right),
-        (Constant::Text(left), Value::Text(right)) => (**left).cmp(right),
-        (Constant::Bool(_), _) | (Constant::Number(_), Value::Text(_)) => Ordering::Less,
-        _ => Ordering::Greater,
+#[inline(always)]
+fn compare_scalars(left: Scalar<'_>, comparison: Comparison, right: Scalar<'_>) -> bool {
+    match (left, right) {
+        _ if comparison == Comparison::Equal => left.equals(right),
+        (Scalar::Number(left), Scalar::Number(right)) => comparison.holds(left.cmp(&right)),
+        (Scalar::Text(left), Scalar::Text(right)) => comparison.holds(left.cmp(right)),
+        _ => false,
     }
 }
 
-#[inline]
+/// Objects are compared only by [`compare_operands`].
 fn compare(left: &Value<'_>, comparison: Comparison, right: &Value<'_>) -> bool {
-    match (left, right) {
-        (Value::Number(left), Value::Number(right)) => comparison.holds(left.cmp(right)),
-        (Value::Text(left), Value::Text(right)) => comparison.holds(left.cmp(right)),
-        (Value::Bool(left), Value::Bool(right)) => comparison == Comparison::Equal && left == right,
-        (Value::Object(_), Value::Object(_)) => {
-            comparison == Comparison::Equal && left.canonical() == right.canonical()
-        }
-        _ => false,
-    }
+    left.scalar().zip(right.scalar()).is_some_and(|(left, right)| compare_scalars(left, comparison, right))
 }
 
 /// True if it is true of any pair of elements. Two arrays cost their sum, not their product.
@@ -154,9 +155,21 @@ impl Field {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn glance<'a>(&self, event: &Subject<'a>) -> Glance<'a> {
+        match self {
+            Self::Event(path) => path.glance(event.json),
+            Self::Meta(_) => Glance::Unclear,
+        }
+    }
+
     /// Whether `test` holds for the value or, for an array, any element.
-    #[inline]
-    pub(crate) fn any<'a>(&self, event: &Subject<'a>, mut test: impl FnMut(Value<'a>) -> bool) -> bool {
+    #[inline(never)]
+    pub(crate) fn any_scalar(&self, event: &Subject<'_>, test: &mut dyn FnMut(Scalar<'_>) -> bool) -> bool {
+        self.any(event, |value| value.scalar().is_some_and(&mut *test))
+    }
+
+    fn any<'a>(&self, event: &Subject<'a>, mut test: impl FnMut(Value<'a>) -> bool) -> bool {
         match self {
             Self::Event(path) => path.any(event.json, |json| test(json.value())),
             Self::Meta(meta) => test(meta.value(&event.context)),

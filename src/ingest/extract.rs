@@ -55,7 +55,7 @@ impl Extraction {
     pub(crate) fn read(table: Table<'_>, expression_bytes: usize) -> Checked<Self> {
         table.get("description", Item::text)?;
         let filter = table.get("where", |item| match item.expression(expression_bytes)? {
-            filter if filter.needs_order() => {
+            filter if filter.reads(Field::needs_order) => {
                 Err(item.problem("`$seq` and `$time` are given after extraction").hint("test them in a rule"))
             }
             filter => Ok(filter),

@@ -138,7 +138,7 @@ impl Engine {
         /// A rule that sees no more events still gives its memory back, bit by bit.
         const SWEEP_STEPS: usize = 2;
         let now = self.moment();
-        self.machine.submit(self.accepted.get(0), supplier, lane, now, &mut by_rule(&self.names, sink));
+        self.machine.submit(&self.accepted, supplier, lane, now, &mut by_rule(&self.names, sink));
         self.machine.sweep(now, SWEEP_STEPS);
     }
 

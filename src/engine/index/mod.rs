@@ -14,7 +14,7 @@ use std::sync::Arc;
 use hashbrown::{DefaultHashBuilder, HashTable};
 use slab::Slab;
 
-use crate::expr::{Expr, Subject};
+use crate::expr::{Expr, Field, Meta, Subject};
 pub(crate) use sieve::{Sieve, SieveBuilder, count_down};
 use small_set::SmallSet;
 use tree::{Posting, Tree};
@@ -26,6 +26,10 @@ pub(crate) struct Filter(Arc<Expr>);
 impl Filter {
     pub(crate) fn new(expression: Expr) -> Self {
         Self(Arc::new(expression))
+    }
+
+    pub(super) fn reads_seq(&self) -> bool {
+        self.0.reads(|field| *field == Field::Meta(Meta::Seq))
     }
 
     /// Roughly the memory that the filter takes once it is in one index.
@@ -44,10 +48,9 @@ struct Entry {
     filter: Filter,
     hash: u64,
     members: SmallSet<u32>,
-    /// The last search that decided this filter.
+    /// During a search: the events for which the filter is decided, and those that pass it.
     decided: u64,
-    /// Which events of a batch passed.
-    marks: u64,
+    passed: u64,
 }
 
 /// Filters and who asked for each. Equal filters are one entry.
@@ -57,8 +60,7 @@ pub(super) struct Index {
     by_filter: HashTable<EntryId>,
     hasher: DefaultHashBuilder,
     tree: Tree,
-    searches: u64,
-    marked: Vec<EntryId>,
+    reached: Vec<EntryId>,
 }
 
 impl Index {
@@ -70,7 +72,7 @@ impl Index {
         let hash = self.hasher.hash_one(&filter.0);
         let known = self.by_filter.find(hash, |id| self.entries[id.0 as usize].filter.0 == filter.0).copied();
         let id = known.unwrap_or_else(|| {
-            let entry = Entry { filter: filter.clone(), hash, members: SmallSet::default(), decided: 0, marks: 0 };
+            let entry = Entry { filter: filter.clone(), hash, members: SmallSet::default(), decided: 0, passed: 0 };
             let id = EntryId(self.entries.insert(entry) as u32);
             self.by_filter.insert_unique(hash, id, |id| self.entries[id.0 as usize].hash);
             for route in plan::with_intervals(plan::routes(&filter.0)) {
@@ -99,42 +101,48 @@ impl Index {
         entry.filter
     }
 
-    /// Shows `found` the members of every filter that `event` passes, in no particular order.
-    pub(super) fn find(&mut self, event: &Subject<'_>, mut found: impl FnMut(u32)) {
-        self.search(event, |_, entry, _| entry.members.as_slice().iter().copied().for_each(&mut found));
-    }
-
-    /// Sets `bit` on every filter that `event` passes. Members are visited once per batch, by
-    /// [`take_marks`](Self::take_marks), not once per event.
-    #[inline]
-    pub(super) fn mark(&mut self, event: &Subject<'_>, bit: u64) {
-        self.search(event, |id, entry, marked| {
-            if entry.marks == 0 {
-                marked.push(id);
+    /// Shows `found`, in no particular order, each member whose filter some of the `events` in
+    /// `mask` pass, and which do.
+    pub(super) fn find(&mut self, events: &[Subject<'_>], mask: u64, mut found: impl FnMut(u32, u64)) {
+        self.tree.search(events, mask, |posting, mask| {
+            let entry = &mut self.entries[posting.entry.0 as usize];
+            if entry.decided == 0 {
+                self.reached.push(posting.entry);
             }
-            entry.marks |= bit;
+            let undecided = mask & !entry.decided;
+            entry.decided |= mask;
+            entry.passed |= if posting.exact {
+                undecided
+            } else {
+                positions(undecided).filter(|&at| entry.filter.0.passes(&events[at])).map(|at| 1 << at).sum()
+            };
         });
-    }
-
-    pub(super) fn take_marks(&mut self, mut found: impl FnMut(u32, u64)) {
-        for id in self.marked.drain(..) {
+        for id in self.reached.drain(..) {
             let entry = &mut self.entries[id.0 as usize];
-            let marks = std::mem::take(&mut entry.marks);
-            entry.members.as_slice().iter().for_each(|&member| found(member, marks));
+            entry.decided = 0;
+            if let passed @ 1.. = std::mem::take(&mut entry.passed) {
+                entry.members.as_slice().iter().for_each(|&member| found(member, passed));
+            }
         }
     }
+}
 
-    #[inline]
-    fn search(&mut self, event: &Subject<'_>, mut passed: impl FnMut(EntryId, &mut Entry, &mut Vec<EntryId>)) {
-        self.searches += 1;
-        self.tree.search(event, self.searches, |posting| {
-            let entry = &mut self.entries[posting.entry.0 as usize];
-            let is_new = std::mem::replace(&mut entry.decided, self.searches) != self.searches;
-            if is_new && (posting.exact || entry.filter.0.passes(event)) {
-                passed(posting.entry, entry, &mut self.marked);
-            }
-        });
-    }
+/// The most events that are matched together, so that one word can say which of them pass.
+pub(crate) const SLICE_EVENTS: usize = u64::BITS as usize;
+
+/// The mask of the first `count` events, which is from 1 to [`SLICE_EVENTS`].
+pub(crate) fn first_positions(count: usize) -> u64 {
+    u64::MAX >> (SLICE_EVENTS - count)
+}
+
+/// The positions of the set bits, lowest first.
+#[inline]
+pub(crate) fn positions(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let position = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(position)
+    })
 }
 
 #[cfg(test)]

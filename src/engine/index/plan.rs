@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::blocks::Block;
 use super::trie::{MAX_TEXT_BYTES, Place};
-use crate::event::{Number, Value};
+use crate::event::{Number, Scalar};
 use crate::expr::{Comparison, Constant, Expr, Field, Operand, Pattern, Test};
 
 /// The most routes that multiplying out `and` over `or` may give.
@@ -16,7 +16,7 @@ const MAX_STEPS: usize = 5;
 /// A test that a table can answer for many filters at once.
 #[derive(Clone, Debug)]
 pub(super) enum Probe<'a> {
-    Equal(Value<'a>),
+    Equal(Scalar<'a>),
     Text(Place, Cow<'a, [u8]>),
     Network(Block),
     Interval(Block),
@@ -139,21 +139,21 @@ fn conjunction(terms: &[Expr]) -> Vec<Route<'_>> {
 fn test_routes<'a>(field: &'a Field, test: &'a Test) -> Vec<Route<'a>> {
     let exact = |probe| Route::of(field, probe, true);
     match test {
-        Test::Compare(Comparison::Equal, constant) => vec![exact(Probe::Equal(constant.value()))],
+        Test::Compare(Comparison::Equal, constant) => vec![exact(Probe::Equal(constant.scalar()))],
         &Test::Compare(comparison, Constant::Number(number)) => {
             let bound = Bound { number, inclusive: comparison.holds(std::cmp::Ordering::Equal) };
             let above = comparison.holds(std::cmp::Ordering::Greater);
             vec![exact(if above { Probe::Above(bound) } else { Probe::Below(bound) })]
         }
         Test::Compare(..) => vec![Route::of(field, Probe::Exists, false)],
-        Test::In(set) => set.iter().map(|member| exact(Probe::Equal(member.value()))).collect(),
+        Test::In(set) => set.iter().map(|member| exact(Probe::Equal(member.scalar()))).collect(),
         Test::InNetworks(networks) => networks.iter().map(|&net| exact(Probe::Network(Block::network(net)))).collect(),
         Test::Text(patterns) => patterns.iter().flat_map(|pattern| pattern_routes(field, pattern)).collect(),
     }
 }
 
 fn pattern_routes<'a>(field: &'a Field, pattern: &'a Pattern) -> Vec<Route<'a>> {
-    let equal = |text: &'a [u8]| Route::of(field, Probe::Equal(Value::Text(text.into())), true);
+    let equal = |text: &'a [u8]| Route::of(field, Probe::Equal(Scalar::Text(text)), true);
     let part = |place, text: Cow<'a, [u8]>, exact: bool| match text.len() {
         0 => Route::of(field, Probe::Exists, false),
         length => Route::of(field, Probe::Text(place, text), exact && length <= MAX_TEXT_BYTES),

@@ -10,9 +10,9 @@ use hashbrown::DefaultHashBuilder;
 
 use super::Filter;
 use super::plan::{self, Probe, Step};
-use super::table::{hash_scalar, span};
+use super::table::{each, hash_scalar, span};
 use super::trie::Place;
-use crate::event::{Number, Value};
+use crate::event::{Number, Scalar};
 use crate::expr::{Field, Subject};
 
 /// Routes that test the same fields in the same ways form a group. With more, all passes.
@@ -71,13 +71,13 @@ pub(crate) fn count_down<K: Ord>(counts: &mut BTreeMap<K, u32>, key: K) -> bool 
     *count.get() == 0 && count.remove() == 0
 }
 
-fn bit(hasher: &DefaultHashBuilder, way: Way, value: &Value<'_>) -> Option<u64> {
-    let hash = match (way, value) {
-        (Way::Prefix(length), Value::Text(text)) => hash_scalar(hasher, &Value::Text(text.get(..length)?.into())),
-        (Way::Prefix(_), _) => None,
-        _ => hash_scalar(hasher, value),
+fn bit(hasher: &DefaultHashBuilder, way: Way, value: Scalar<'_>) -> Option<u64> {
+    let part = match (way, value) {
+        (Way::Prefix(length), Scalar::Text(text)) => Scalar::Text(text.get(..length)?),
+        (Way::Prefix(_), _) => return None,
+        _ => value,
     };
-    Some(hash? % BITS)
+    Some(hash_scalar(hasher, part) % BITS)
 }
 
 /// Whether `mark`, as it comes or goes, changes the sieve. Of bounds only the loosest counts.
@@ -91,13 +91,13 @@ fn shows(way: Way, marks: &BTreeMap<Mark, u32>, mark: Mark) -> bool {
 
 impl SieveBuilder {
     fn describe(&self, steps: &[Step<'_>]) -> (Signature, Vec<Mark>) {
-        let hashed = |way, value: &Value<'_>| (way, Number::Integer(bit(&self.hasher, way, value).unwrap_or(0) as i64));
+        let hashed = |way, value: Scalar<'_>| (way, Number::Integer(bit(&self.hasher, way, value).unwrap_or(0) as i64));
         let describe = |step: &Step<'_>| {
             let (way, mark) = match &step.probe {
-                Probe::Equal(value) => hashed(Way::Equal, value),
+                Probe::Equal(value) => hashed(Way::Equal, *value),
                 // Few lengths, for few groups.
                 Probe::Text(Place::Start, text) => {
-                    hashed(Way::Prefix(1 << text.len().min(MAX_PREFIX_BYTES).ilog2()), &Value::Text((**text).into()))
+                    hashed(Way::Prefix(1 << text.len().min(MAX_PREFIX_BYTES).ilog2()), Scalar::Text(text))
                 }
                 Probe::Above(bound) => (Way::Above, bound.number),
                 Probe::Below(bound) => (Way::Below, bound.number),
@@ -181,9 +181,14 @@ impl Sieve {
 
     pub(crate) fn may_pass(&self, event: &Subject<'_>) -> bool {
         let passes = |(field, mesh): &(Field, Mesh)| match mesh {
-            Mesh::Bits(way, words) => field.any(event, |value| {
-                bit(&self.hasher, *way, &value).is_some_and(|bit| words[bit as usize / 64] >> (bit % 64) & 1 != 0)
-            }),
+            Mesh::Bits(way, words) => {
+                let mut is_set = false;
+                each(field, event, |value| {
+                    is_set |= bit(&self.hasher, *way, value)
+                        .is_some_and(|bit| words[bit as usize / 64] >> (bit % 64) & 1 != 0);
+                });
+                is_set
+            }
             Mesh::AtLeast(bound) => span(field, event).is_some_and(|(_, greatest)| greatest >= *bound),
             Mesh::AtMost(bound) => span(field, event).is_some_and(|(least, _)| least <= *bound),
             Mesh::Exists => field.exists(event),

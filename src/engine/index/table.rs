@@ -1,15 +1,16 @@
 //! Answers one kind of test on one field for many filters at once.
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::blocks::Blocks;
 use super::plan::{Bound, Probe, ProbeKind};
+use super::positions;
 use super::tree::NodeId;
 use super::trie::Trie;
-use crate::event::{Number, Value, text};
+use crate::event::{Glance, Number, Path, Scalar};
 use crate::expr::{Constant, Field, Subject, parse_address};
 
 /// Leads from a field's value to the nodes whose probe it passes.
@@ -48,7 +49,7 @@ impl Table {
 
     pub(super) fn get(&self, probe: &Probe<'_>) -> Option<NodeId> {
         match (self, probe) {
-            (Self::Equal(values), Probe::Equal(value)) => values.get(value),
+            (Self::Equal(values), Probe::Equal(value)) => values.get(*value),
             (Self::Text(trie), Probe::Text(_, literal)) => trie.get(literal),
             (Self::Networks(blocks) | Self::Intervals(blocks), Probe::Network(block) | Probe::Interval(block)) => {
                 blocks.get(*block)
@@ -64,7 +65,7 @@ impl Table {
     /// Makes an absent `probe` lead to a node, or a present one nowhere.
     pub(super) fn set(&mut self, probe: &Probe<'_>, node: Option<NodeId>) {
         match (self, probe) {
-            (Self::Equal(values), Probe::Equal(value)) => values.set(value, node),
+            (Self::Equal(values), Probe::Equal(value)) => values.set(*value, node),
             (Self::Text(trie), Probe::Text(_, literal)) => match node {
                 Some(node) => trie.insert(literal, node),
                 None => trie.remove(literal),
@@ -83,12 +84,25 @@ impl Table {
         }
     }
 
-    /// Shows `reach` every node whose probe `field` passes, perhaps more than once.
-    #[inline]
-    pub(super) fn lead(&self, field: &Field, event: &Subject<'_>, mut reach: impl FnMut(NodeId)) {
+    /// Shows `reach` every node whose probe `field` passes, with some of the `events` in `mask`
+    /// for which it does. In all it is shown all of them, perhaps more than once.
+    pub(super) fn lead(&self, field: &Field, events: &[Subject<'_>], mask: u64, reach: &mut dyn FnMut(NodeId, u64)) {
+        let unsettled = match (self, field) {
+            (Self::Equal(values), Field::Event(path)) => values.lead(path, events, mask, reach),
+            (Self::Above(bounds) | Self::Below(bounds), Field::Event(path)) => bounds.lead(path, events, mask, reach),
+            _ => mask,
+        };
+        for position in positions(unsettled) {
+            self.lead_one(field, &events[position], &mut |node| reach(node, 1 << position));
+        }
+    }
+
+    fn lead_one(&self, field: &Field, event: &Subject<'_>, mut reach: &mut dyn FnMut(NodeId)) {
         match self {
             Self::Equal(values) => each(field, event, |value| values.get(value).into_iter().for_each(&mut reach)),
-            Self::Above(bounds) | Self::Below(bounds) => bounds.passed_by(span(field, event), reach),
+            Self::Above(bounds) | Self::Below(bounds) => {
+                span(field, event).into_iter().for_each(|span| bounds.walk(span, reach))
+            }
             Self::Text(trie) => each_text(field, event, |text| trie.found_in(text, &mut reach)),
             Self::Networks(blocks) => each_text(field, event, |text| {
                 parse_address(text).into_iter().for_each(|address| blocks.holding(address.into(), &mut reach));
@@ -104,43 +118,50 @@ impl Table {
     }
 }
 
+/// Shows `visit` the scalar in `field` or, for an array, each one.
 #[inline]
-fn each(field: &Field, event: &Subject<'_>, mut visit: impl FnMut(&Value<'_>)) {
-    field.any(event, |value| {
-        visit(&value);
-        false
-    });
+pub(super) fn each(field: &Field, event: &Subject<'_>, mut visit: impl FnMut(Scalar<'_>)) {
+    match field.glance(event) {
+        Glance::Absent => {}
+        Glance::Scalar(value) => visit(value),
+        Glance::Unclear => {
+            field.any_scalar(event, &mut |value| {
+                visit(value);
+                false
+            });
+        }
+    }
 }
 
 fn each_text(field: &Field, event: &Subject<'_>, mut visit: impl FnMut(&[u8])) {
     each(field, event, |value| {
-        if let Value::Text(text) = value {
+        if let Scalar::Text(text) = value {
             visit(text);
         }
     });
 }
 
 /// The least and the greatest number in `field`.
-#[inline]
 pub(super) fn span(field: &Field, event: &Subject<'_>) -> Option<(Number, Number)> {
     let mut span: Option<(Number, Number)> = None;
     each(field, event, |value| {
-        if let Value::Number(number) = *value {
+        if let Scalar::Number(number) = value {
             span = Some(span.map_or((number, number), |(least, greatest)| (least.min(number), greatest.max(number))));
         }
     });
     span
 }
 
-/// The hash of a scalar. Other values equal no literal.
-#[inline]
-pub(super) fn hash_scalar(hasher: &DefaultHashBuilder, value: &Value<'_>) -> Option<u64> {
+/// Without the kind and the length that a derived hash would mix in.
+#[inline(always)]
+pub(super) fn hash_scalar(hasher: &DefaultHashBuilder, value: Scalar<'_>) -> u64 {
+    let mut state = hasher.build_hasher();
     match value {
-        Value::Text(text) => Some(hasher.hash_one(text)),
-        Value::Number(number) => Some(hasher.hash_one(number)),
-        Value::Bool(truth) => Some(hasher.hash_one(truth)),
-        _ => None,
+        Scalar::Text(text) => state.write(text),
+        Scalar::Number(number) => number.hash(&mut state),
+        Scalar::Bool(truth) => truth.hash(&mut state),
     }
+    state.finish()
 }
 
 #[derive(Default)]
@@ -149,33 +170,39 @@ pub(super) struct Values {
     hasher: DefaultHashBuilder,
 }
 
-#[inline]
-fn is_same(constant: &Constant, value: &Value<'_>) -> bool {
-    match (constant, value) {
-        (Constant::Text(left), Value::Text(right)) => text::same_bytes(left, right),
-        (Constant::Number(left), Value::Number(right)) => left == right,
-        (Constant::Bool(left), Value::Bool(right)) => left == right,
-        _ => false,
-    }
-}
-
 impl Values {
-    #[inline]
-    fn get(&self, value: &Value<'_>) -> Option<NodeId> {
-        self.nodes.find(hash_scalar(&self.hasher, value)?, |entry| is_same(&entry.0, value)).map(|entry| entry.1)
+    /// Leads the events for which a glance is enough, and returns the others.
+    #[inline(never)]
+    fn lead(&self, path: &Path, events: &[Subject<'_>], mask: u64, reach: &mut dyn FnMut(NodeId, u64)) -> u64 {
+        // Events in a row often have the same value, and then share one look-up.
+        let (mut last, mut alike, mut unsettled) = (None, 0, 0);
+        let mut lead_alike = |value: Option<Scalar<'_>>, alike| {
+            if let Some(node) = value.and_then(|value| self.get(value)) {
+                reach(node, alike);
+            }
+        };
+        for position in positions(mask) {
+            match path.glance(events[position].json) {
+                Glance::Scalar(value) if last.is_some_and(|last| value.equals(last)) => alike |= 1 << position,
+                Glance::Scalar(value) => lead_alike(last.replace(value), std::mem::replace(&mut alike, 1 << position)),
+                Glance::Unclear => unsettled |= 1 << position,
+                Glance::Absent => {}
+            }
+        }
+        lead_alike(last, alike);
+        unsettled
     }
 
-    fn set(&mut self, value: &Value<'_>, node: Option<NodeId>) {
-        let hash = |value: &Value<'_>| hash_scalar(&self.hasher, value).unwrap_or(0);
-        let constant = match *value {
-            Value::Text(ref text) => Constant::Text((**text).into()),
-            Value::Number(number) => Constant::Number(number),
-            Value::Bool(truth) => Constant::Bool(truth),
-            _ => unreachable!("literals are scalars"),
-        };
+    #[inline(always)]
+    fn get(&self, value: Scalar<'_>) -> Option<NodeId> {
+        self.nodes.find(hash_scalar(&self.hasher, value), |entry| entry.0.scalar().equals(value)).map(|entry| entry.1)
+    }
+
+    fn set(&mut self, value: Scalar<'_>, node: Option<NodeId>) {
+        let hash = |value: Scalar<'_>| hash_scalar(&self.hasher, value);
         if let Some(node) = node {
-            self.nodes.insert_unique(hash(value), (constant, node), |entry| hash(&entry.0.value()));
-        } else if let Ok(entry) = self.nodes.find_entry(hash(value), |entry| entry.0 == constant) {
+            self.nodes.insert_unique(hash(value), (value.into(), node), |entry| hash(entry.0.scalar()));
+        } else if let Ok(entry) = self.nodes.find_entry(hash(value), |entry| entry.0.scalar() == value) {
             entry.remove();
         }
     }
@@ -216,15 +243,33 @@ impl Bounds {
         self.easiest = easiest.map(|(&cut, &node)| (cut, node));
     }
 
-    #[inline]
-    fn passed_by(&self, span: Option<(Number, Number)>, mut reach: impl FnMut(NodeId)) {
-        let (Some((least, greatest)), Some((easiest, node))) = (span, self.easiest) else { return };
-        let passes = |cut: Cut| if self.side == Side::Above { cut <= (greatest, false) } else { cut >= (least, true) };
-        if !passes(easiest) {
-            return;
+    /// Leads the events for which a glance is enough, and returns the others.
+    #[inline(never)]
+    fn lead(&self, path: &Path, events: &[Subject<'_>], mask: u64, reach: &mut dyn FnMut(NodeId, u64)) -> u64 {
+        let Some(((bound, is_after), easiest)) = self.easiest else { return 0 };
+        let (mut passed, mut unsettled) = (0, 0);
+        for position in positions(mask) {
+            match path.glance(events[position].json) {
+                Glance::Scalar(Scalar::Number(number)) => {
+                    let is_above = number.cmp(&bound).then(false.cmp(&is_after)).is_ge();
+                    passed |= u64::from(is_above == (self.side == Side::Above)) << position;
+                }
+                Glance::Unclear => unsettled |= 1 << position,
+                Glance::Scalar(_) | Glance::Absent => {}
+            }
         }
+        if self.nodes.len() > 1 {
+            return unsettled | passed;
+        }
+        if passed != 0 {
+            reach(easiest, passed);
+        }
+        unsettled
+    }
+
+    #[inline(never)]
+    fn walk(&self, (least, greatest): (Number, Number), reach: &mut dyn FnMut(NodeId)) {
         match self.side {
-            _ if self.nodes.len() == 1 => reach(node),
             Side::Above => self.nodes.range(..=(greatest, false)).for_each(|(_, &node)| reach(node)),
             Side::Below => self.nodes.range((least, true)..).for_each(|(_, &node)| reach(node)),
         }

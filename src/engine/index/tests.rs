@@ -18,7 +18,7 @@ fn scanned(event: &str) -> EventBuffer {
 
 fn found(index: &mut Index, event: &Subject<'_>) -> Vec<u32> {
     let mut members = Vec::new();
-    index.find(event, |member| members.push(member));
+    index.find(&[*event], 1, |member, _| members.push(member));
     members.sort_unstable();
     members
 }
@@ -38,12 +38,15 @@ proptest! {
         for &member in &leaving {
             index.remove(entries[member as usize], member);
         }
-        for event in &events {
-            let buffer = scanned(event);
-            let event = Subject { json: buffer.get(0), context: Context::NONE };
-            let mut naive = staying.clone();
-            naive.retain(|&member| filters[member as usize].0.passes(&event));
-            prop_assert_eq!(found(&mut index, &event), naive);
+        let buffers: Vec<EventBuffer> = events.iter().map(|event| scanned(event)).collect();
+        let events: Vec<Subject<'_>> = buffers.iter().map(|buffer| Subject { json: buffer.get(0), context: Context::NONE }).collect();
+        for mask in [first_positions(events.len()), 0b1010_0110, 1] {
+            let passing = |member: u32| positions(mask).filter(|&at| filters[member as usize].0.passes(&events[at])).map(|at| 1 << at).sum();
+            let naive: Vec<(u32, u64)> = staying.iter().map(|&member| (member, passing(member))).filter(|found| found.1 != 0).collect();
+            let mut found = Vec::new();
+            index.find(&events, mask, |member, mask| found.push((member, mask)));
+            found.sort_unstable();
+            prop_assert_eq!(found, naive);
         }
         for &member in &staying {
             builder.add(&index.remove(entries[member as usize], member));
@@ -101,7 +104,7 @@ fn an_event_reaches_few_of_many_filters() {
         (0..500).rev().for_each(|n| _ = index.add(&filter(&form(n)), n));
         assert_eq!(found(&mut index, &event), if place == 0 { vec![] } else { vec![7] }, "{}", form(7));
         let mut reached = 0;
-        index.tree.search(&event, u64::MAX, |_| reached += 1);
+        index.tree.search(&[event], 1, |_, _| reached += 1);
         assert!(reached <= 8, "{reached} reached of the form {}", form(7));
     }
 }

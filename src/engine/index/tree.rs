@@ -6,10 +6,10 @@ use hashbrown::HashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::EntryId;
 use super::plan::{ProbeKind, Step};
 use super::small_set::SmallSet;
 use super::table::Table;
+use super::{EntryId, positions};
 use crate::event::{Json, Kind};
 use crate::expr::{Field, Subject};
 
@@ -31,7 +31,7 @@ type BranchIds = SmallVec<[u32; 4]>;
 
 #[derive(Default)]
 struct Node {
-    /// The last search that came here. Arrays can lead to one node many times.
+    /// During a search, which events have been led here. Arrays can lead to one node many times.
     reached: Cell<u64>,
     postings: SmallSet<Posting>,
     /// Tried for every event that gets here.
@@ -154,24 +154,33 @@ impl Tree {
         }
     }
 
-    /// Shows `found` the postings of the routes that `event` passes. `search` is new each time.
-    #[inline]
-    pub(super) fn search(&mut self, event: &Subject<'_>, search: u64, mut found: impl FnMut(Posting)) {
+    /// Shows `found` the posting of each route that some of `events` pass, and which do. Only
+    /// those in `mask` are looked at.
+    ///
+    /// The events go through the tree together, so each table is asked in one tight loop.
+    pub(super) fn search(&mut self, events: &[Subject<'_>], mask: u64, mut found: impl FnMut(Posting, u64)) {
         let Self { nodes, branches, pending } = self;
-        let mut next = Some(ROOT);
-        while let Some(id) = next {
+        nodes[ROOT.0 as usize].reached.set(mask);
+        pending.push(ROOT);
+        while let Some(id) = pending.pop() {
             let node = &nodes[id.0 as usize];
-            node.postings.as_slice().iter().copied().for_each(&mut found);
-            let named = node.named.as_ref().map(|named| named.candidates(event.json));
-            for &id in node.branches.iter().chain(named.iter().flatten()) {
+            let mask = node.reached.take();
+            node.postings.as_slice().iter().for_each(|&posting| found(posting, mask));
+            let mut follow = |id: u32, mask: u64| {
                 let branch = &branches[id as usize];
-                branch.table.lead(&branch.field, event, |child| {
-                    if nodes[child.0 as usize].reached.replace(search) != search {
+                branch.table.lead(&branch.field, events, mask, &mut |child, mask| {
+                    let reached = &nodes[child.0 as usize].reached;
+                    if reached.replace(reached.get() | mask) == 0 {
                         pending.push(child);
                     }
                 });
+            };
+            node.branches.iter().for_each(|&id| follow(id, mask));
+            if let Some(named) = &node.named {
+                for position in positions(mask) {
+                    named.candidates(events[position].json).into_iter().for_each(|id| follow(id, 1 << position));
+                }
             }
-            next = pending.pop();
         }
     }
 

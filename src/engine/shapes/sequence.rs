@@ -49,6 +49,8 @@ struct Queue {
 pub(in crate::engine) struct State {
     queues: SmallVec<[Queue; 3]>,
     attempts: u32,
+    /// Since the last release. Without this, every event would pull the history into the cache.
+    has_ended_some: bool,
     history: History,
 }
 
@@ -92,6 +94,7 @@ impl Sequence {
     fn end(&mut self, state: &mut State, timers: &mut Timers, stage: usize, link: Link) {
         timers.cancel(self.attempts.remove(&mut state.queues[stage].attempts, link).timer);
         state.attempts -= 1;
+        state.has_ended_some = true;
     }
 
     fn end_oldest_while(&mut self, state: &mut State, timers: &mut Timers, ends: impl Fn(&Attempt, &Timers) -> bool) {
@@ -102,12 +105,15 @@ impl Sequence {
 
     /// Ends the attempts whose timers are due but have not been run.
     fn expire(&mut self, state: &mut State, timers: &mut Timers, now: Micros) {
-        self.end_oldest_while(state, timers, |attempt, timers| timers.is_due(attempt.timer, now));
+        if timers.first().is_some_and(|(timer, _)| timer.deadline < now) {
+            self.end_oldest_while(state, timers, |attempt, timers| timers.is_due(attempt.timer, now));
+        }
     }
 
     /// Lets go of the events that ended attempts held.
     fn release(&self, state: &mut State) {
         match Self::oldest(state) {
+            _ if !std::mem::take(&mut state.has_ended_some) => {}
             Some((_, link)) => state.history.forget_before(self.attempts[link].start),
             None => state.history = History::default(),
         }
@@ -187,7 +193,12 @@ impl Shape for Sequence {
     }
 
     fn new_state(&self) -> State {
-        State { queues: smallvec![Queue::default(); self.stages.len()], attempts: 0, history: History::default() }
+        State {
+            queues: smallvec![Queue::default(); self.stages.len()],
+            attempts: 0,
+            has_ended_some: false,
+            history: History::default(),
+        }
     }
 
     fn on_event(&mut self, state: &mut State, timers: &mut Timers, mut turn: Turn<'_>) -> Option<Found> {

@@ -55,7 +55,7 @@ impl Bench {
         let mut buffer = EventBuffer::default();
         buffer.push(event.to_string().as_bytes(), self.limits).unwrap();
         let mut record = Self::recorder(&mut self.matches, self.limits);
-        self.machine.submit(buffer.get(0), Supplier::NOBODY, LaneId(0), second(at), &mut record);
+        self.machine.submit(&buffer, Supplier::NOBODY, LaneId(0), second(at), &mut record);
     }
 
     fn advance(&mut self, to: i64) {
