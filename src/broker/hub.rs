@@ -130,7 +130,7 @@ impl Hub {
         }
         let state = &mut *self.state.borrow_mut();
         state.outlets.traffic.accepted += events.len() as u64;
-        self.broker.submit(&Submission { events, supplier, worker: self.worker, pace }, &mut state.interests);
+        self.broker.submit(&mut Submission { events, supplier, worker: self.worker, pace }, &mut state.interests);
         events.clear();
         if self.match_slice(state) {
             self.shared().wake.notify_one();

@@ -99,7 +99,7 @@ mod tests {
         let mut events = EventBuffer::default();
         events.push(b"{}", EventLimits::default()).unwrap();
         let record = Record { seq: Seq(seq), time: Timestamp(0), lane: NORMAL, source: Source::Suppliers, end: 0 };
-        Arc::new(Parcel::new(&events, [record].into_iter(), &Arc::default(), pace, &Memory::new(1 << 20)))
+        Arc::new(Parcel::new(&mut events, [record].into_iter(), &Arc::default(), pace, &Memory::new(1 << 20)))
     }
 
     #[test]

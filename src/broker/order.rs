@@ -55,7 +55,7 @@ struct Draft {
 
 /// A slice of one supplier's events.
 pub(super) struct Submission<'a> {
-    pub(super) events: &'a EventBuffer,
+    pub(super) events: &'a mut EventBuffer,
     pub(super) supplier: &'a Arc<Supplier>,
     pub(super) worker: WorkerId,
     pub(super) pace: Pace,
@@ -140,7 +140,6 @@ impl Dispatch<'_> {
             parcel.outputs = by_rule.map(|same| (same[0].0, same.iter().map(|output| output.1).sum())).collect();
             parcel.clock = self.now;
             outputs.clear();
-            events.clear();
             self.broker.hand(&Arc::new(parcel), self.recipients);
         }
     }
@@ -149,8 +148,9 @@ impl Dispatch<'_> {
 impl Broker {
     /// Puts a slice in the order. `known` is the calling thread's copy of the interests. That
     /// thread is not woken: it looks at its inbox next.
-    pub(super) fn submit(&self, submission: &Submission<'_>, known: &mut Interests) {
+    pub(super) fn submit(&self, submission: &mut Submission<'_>, known: &mut Interests) {
         let lane = self.workers[submission.worker.0].lane;
+        let count = submission.events.len();
         let mut recipients = self.recipients(submission, lane, known);
         // Without rules the batch is the slice, and can be made before the lock is taken.
         let mut prepared =
@@ -165,14 +165,14 @@ impl Broker {
         }
         let now = order.clock.now();
         let mut aftermath = Aftermath::default();
-        if let Some(first) = order.machine.number_unseen(submission.events.len()) {
+        if let Some(first) = order.machine.number_unseen(count) {
             if recipients.contains(&true) {
                 let parcel = prepared.get_or_insert_with(|| self.prepare(submission, lane));
                 Arc::get_mut(parcel).expect("the parcel is not shared yet").stamp(first, now);
                 self.hand(parcel, &recipients);
             }
         } else {
-            let Submission { events, supplier, pace, .. } = *submission;
+            let Submission { ref events, supplier, pace, .. } = *submission;
             let (draft, interests) = (&mut order.draft, &order.interests);
             let mut dispatch =
                 Dispatch { broker: self, draft, interests, recipients: &mut recipients, supplier, pace, now };
@@ -197,7 +197,7 @@ impl Broker {
         interests.iter().enumerate().map(wants).collect()
     }
 
-    fn prepare(&self, submission: &Submission<'_>, lane: LaneId) -> Arc<Parcel> {
+    fn prepare(&self, submission: &mut Submission<'_>, lane: LaneId) -> Arc<Parcel> {
         let record = Record { seq: Seq(0), time: Timestamp(0), lane, source: Source::Suppliers, end: 0 };
         Arc::new(Parcel::new(
             submission.events,

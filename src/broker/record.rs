@@ -43,9 +43,9 @@ pub(crate) struct Batch {
 /// A batch on its way to the lanes, with what they need in order to match it.
 pub(super) struct Parcel {
     pub(super) batch: Arc<Batch>,
-    tape: Box<[Node]>,
-    /// Where each event begins on the tape.
-    roots: Box<[u32]>,
+    tape: Vec<Node>,
+    /// Where each event begins, in the batch's text and on the tape.
+    starts: Vec<(u32, u32)>,
     /// Which events are the output of which rule: its matches, or those that it passes on.
     pub(super) outputs: Vec<(RuleId, u64)>,
     /// Relates the records' wall times to engine time.
@@ -108,25 +108,25 @@ impl Batch {
 }
 
 impl Parcel {
-    /// `records` gives one for each of `events`; their `end` is filled in here.
+    /// Empties `events`. `records` gives one for each; their `end` is filled in here.
     pub(super) fn new(
-        events: &EventBuffer,
+        events: &mut EventBuffer,
         records: impl Iterator<Item = Record>,
         supplier: &Arc<Supplier>,
         pace: Pace,
         memory: &Arc<Memory>,
     ) -> Self {
-        let (text, tape, starts) = events.parts();
+        let (text, tape, starts) = events.detach();
         let ends = starts[1..].iter().map(|start| start.0).chain([text.len() as u32]);
         let mut complete = Vec::with_capacity(starts.len());
         complete.extend(records.zip(ends).map(|(record, end)| Record { end, ..record }));
         Self {
             batch: Arc::new(Batch::new(text.into(), complete.into(), supplier.clone(), pace, memory)),
-            tape: tape.into(),
-            roots: starts.iter().map(|start| start.1).collect(),
             outputs: Vec::new(),
             clock: Moment::default(),
-            charge: memory.charge(size_of::<Self>() + size_of_val(tape) + 4 * starts.len()),
+            charge: memory.charge(size_of::<Self>() + tape.capacity() * size_of::<Node>() + size_of_val(&*starts)),
+            tape,
+            starts,
         }
     }
 
@@ -144,15 +144,15 @@ impl Parcel {
     }
 
     pub(super) fn subjects<'a>(&'a self, lane_names: &'a [String]) -> Vec<Subject<'a>> {
-        let (batch, mut start) = (&*self.batch, 0);
-        let subject = |(record, &root): (&Record, &u32)| {
-            let Record { seq, time, lane, end, .. } = *record;
+        let batch = &*self.batch;
+        let subject = |(record, &(start, root)): (&Record, &(u32, u32))| {
+            let Record { seq, time, lane, .. } = *record;
             let context =
                 Context { seq, time, lane, lane_name: &lane_names[lane.index()], supplier: batch.supplier(record) };
-            let text = &batch.text[std::mem::replace(&mut start, end) as usize..];
+            let text = &batch.text[start as usize..];
             Subject { json: Json::new(text, &self.tape[root as usize..]), context }
         };
-        batch.records.iter().zip(&self.roots).map(subject).collect()
+        batch.records.iter().zip(&self.starts).map(subject).collect()
     }
 }
 

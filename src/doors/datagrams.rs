@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use tokio::io::Interest;
 
-use super::desk::{Tray, arrival, with_desk};
+use super::desk::{Origin, Tray, with_desk};
 use crate::broker::{Hub, Pace, Phase};
-use crate::event::{Context, Supplier};
+use crate::event::Supplier;
 use crate::ingest::Refusal;
 use crate::sys::Watched;
 
@@ -29,7 +29,7 @@ pub(super) struct Sessionless<'a> {
 
 impl Sessionless<'_> {
     /// A refusal is counted and logged, but not answered: the address may be forged.
-    pub(super) fn add(&mut self, sender: SocketAddr, add: impl FnOnce(&mut Tray, &Context<'_>) -> Result<(), Refusal>) {
+    pub(super) fn add(&mut self, sender: SocketAddr, add: impl FnOnce(&mut Tray, Origin<'_>) -> Result<(), Refusal>) {
         let address = sender.ip().to_canonical();
         if self.tray.is_full() || self.sender.as_ref().is_some_and(|known| known.0 != address) {
             self.submit();
@@ -37,7 +37,7 @@ impl Sessionless<'_> {
         }
         let new_supplier = || (address, Arc::new(Supplier { name: None, peer: Some(address.to_string()) }));
         let (_, supplier) = self.sender.get_or_insert_with(new_supplier);
-        if let Err(refusal) = add(self.tray, &arrival(self.hub, supplier)) {
+        if let Err(refusal) = add(self.tray, (self.hub, supplier)) {
             self.hub.reject(supplier, &refusal.message);
         }
     }

@@ -1,7 +1,6 @@
 //! The buffers that all connections on a thread share, so that an idle one holds none.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
@@ -50,25 +49,28 @@ pub(super) fn with_desk<T>(work: impl FnOnce(&mut Desk) -> T) -> T {
     DESK.with_borrow_mut(|desk| work(desk.as_mut().expect("lane threads are furnished")))
 }
 
+/// The thread that reads an event, and who sent it.
+pub(super) type Origin<'a> = (&'a Hub, &'a Supplier);
+
 /// What extraction can know of an event that is not yet numbered.
-pub(super) fn arrival<'a>(hub: &'a Hub, supplier: &'a Arc<Supplier>) -> Context<'a> {
+fn arrival((hub, supplier): Origin<'_>) -> Context<'_> {
     Context { lane: hub.lane, lane_name: hub.lane_name(), supplier, ..Context::NONE }
 }
 
 impl Tray {
     #[inline]
-    pub(super) fn add_json(&mut self, json: &[u8], context: &Context<'_>) -> Result<(), Refusal> {
-        self.intake.accept(json, context, &mut self.events)
+    pub(super) fn add_json(&mut self, json: &[u8], origin: Origin<'_>) -> Result<(), Refusal> {
+        self.intake.accept(json, || arrival(origin), &mut self.events)
     }
 
     /// A blank message is no event.
-    pub(super) fn add_syslog(&mut self, message: &[u8], now: Timestamp, context: &Context<'_>) -> Result<(), Refusal> {
+    pub(super) fn add_syslog(&mut self, message: &[u8], now: Timestamp, origin: Origin<'_>) -> Result<(), Refusal> {
         if message.iter().all(|&byte| byte.is_ascii_whitespace() || byte == 0) {
             return Ok(());
         }
         self.json.clear();
         self.syslog.write_event(message, now, &mut self.json);
-        self.intake.accept(&self.json, context, &mut self.events)
+        self.intake.accept(&self.json, || arrival(origin), &mut self.events)
     }
 
     /// Whether the slice must be submitted before more is added.

@@ -7,7 +7,7 @@ use socket2::Socket;
 use tokio::io::Interest;
 
 use super::datagrams::{Receiver, Sessionless};
-use super::desk::{Desk, arrival, with_desk};
+use super::desk::{Desk, with_desk};
 use crate::broker::{CloseReason, Pace, Phase, Session};
 use crate::event::Timestamp;
 use crate::ingest::{Frame, Framer, Framing, Refusal};
@@ -18,7 +18,7 @@ pub(super) struct Messages;
 
 impl Receiver for Messages {
     fn receive(&mut self, datagram: &[u8], sender: SocketAddr, events: &mut Sessionless<'_>) {
-        events.add(sender, |tray, context| tray.add_syslog(datagram, Timestamp::now(), context));
+        events.add(sender, |tray, origin| tray.add_syslog(datagram, Timestamp::now(), origin));
     }
 }
 
@@ -53,10 +53,10 @@ async fn read_stream(socket: Socket, session: &Session) -> io::Result<CloseReaso
 fn read_once(mut socket: &Socket, framer: &mut Framer, session: &Session, desk: &mut Desk) -> io::Result<usize> {
     let length = socket.read(&mut desk.read)?;
     let (hub, tray) = (&session.hub, &mut desk.tray);
-    let (context, now, pace) = (arrival(hub, session.supplier()), Timestamp::now(), Pace::Gated(hub.lane));
+    let (origin, now, pace) = ((&**hub, &**session.supplier()), Timestamp::now(), Pace::Gated(hub.lane));
     let mut take = |frame: Frame<'_>| {
         let outcome = match frame {
-            Frame::Whole(message) => tray.add_syslog(message, now, &context),
+            Frame::Whole(message) => tray.add_syslog(message, now, origin),
             Frame::TooLarge => Err(Refusal::too_large(hub.broker.limits.event)),
         };
         match outcome {

@@ -17,18 +17,22 @@ pub(super) struct List {
     pub(super) len: u32,
 }
 
-struct Node<T> {
-    value: T,
+#[derive(Clone, Copy, Default)]
+struct Neighbours {
     previous: Option<Link>,
     next: Option<Link>,
 }
 
 /// The nodes of any number of lists.
-pub(super) struct Chain<T>(Slab<Node<T>>);
+pub(super) struct Chain<T> {
+    values: Slab<T>,
+    /// Apart from the values, so that moving a node touches little memory.
+    neighbours: Vec<Neighbours>,
+}
 
 impl<T> Default for Chain<T> {
     fn default() -> Self {
-        Self(Slab::new())
+        Self { values: Slab::new(), neighbours: Vec::new() }
     }
 }
 
@@ -40,7 +44,10 @@ impl Link {
 
 impl<T> Chain<T> {
     pub(super) fn push_back(&mut self, list: &mut List, value: T) -> Link {
-        let slot = self.0.insert(Node { value, previous: None, next: None });
+        let slot = self.values.insert(value);
+        if slot == self.neighbours.len() {
+            self.neighbours.push(Neighbours::default());
+        }
         let link = Link(NonZeroU32::MIN.saturating_add(slot as u32));
         self.attach(list, link);
         link
@@ -50,39 +57,46 @@ impl<T> Chain<T> {
         /// A slab of more nodes than this is given back when its last one goes.
         const KEPT_NODES: usize = 4096;
         self.detach(list, link);
-        let node = self.0.remove(link.slot());
-        if self.0.is_empty() && self.0.capacity() > KEPT_NODES {
-            self.0 = Slab::new();
+        let value = self.values.remove(link.slot());
+        if self.values.is_empty() && self.values.capacity() > KEPT_NODES {
+            *self = Self::default();
         }
-        node.value
+        value
     }
 
     /// Puts a detached node at the back of `list`.
     pub(super) fn attach(&mut self, list: &mut List, link: Link) {
-        let node = &mut self.0[link.slot()];
+        let node = &mut self.neighbours[link.slot()];
         (node.previous, node.next) = (list.back, None);
         match list.back.replace(link) {
-            Some(back) => self.0[back.slot()].next = Some(link),
+            Some(back) => self.neighbours[back.slot()].next = Some(link),
             None => list.front = Some(link),
         }
         list.len += 1;
     }
 
     pub(super) fn detach(&mut self, list: &mut List, link: Link) {
-        let Node { previous, next, .. } = self.0[link.slot()];
+        let Neighbours { previous, next } = self.neighbours[link.slot()];
         match previous {
-            Some(previous) => self.0[previous.slot()].next = next,
+            Some(previous) => self.neighbours[previous.slot()].next = next,
             None => list.front = next,
         }
         match next {
-            Some(next) => self.0[next.slot()].previous = previous,
+            Some(next) => self.neighbours[next.slot()].previous = previous,
             None => list.back = previous,
         }
         list.len -= 1;
     }
 
+    /// Reads the links that moving a node would change, so that they are in the cache. The result
+    /// means nothing.
+    pub(super) fn touch(&self, link: Link) -> usize {
+        let Neighbours { previous, next } = self.neighbours[link.slot()];
+        [previous, next].into_iter().filter_map(|link| self.neighbours[link?.slot()].next).map(Link::slot).sum()
+    }
+
     pub(super) fn iter(&self, list: List) -> impl Iterator<Item = &T> {
-        std::iter::successors(list.front, |link| self.0[link.slot()].next).map(|link| &self[link])
+        std::iter::successors(list.front, |link| self.neighbours[link.slot()].next).map(|link| &self[link])
     }
 }
 
@@ -90,12 +104,12 @@ impl<T> Index<Link> for Chain<T> {
     type Output = T;
 
     fn index(&self, link: Link) -> &T {
-        &self.0[link.slot()].value
+        &self.values[link.slot()]
     }
 }
 
 impl<T> IndexMut<Link> for Chain<T> {
     fn index_mut(&mut self, link: Link) -> &mut T {
-        &mut self.0[link.slot()].value
+        &mut self.values[link.slot()]
     }
 }

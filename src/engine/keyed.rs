@@ -1,17 +1,21 @@
 //! Runs a shape separately for each key, within the limits on state.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
+use std::hint::black_box;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 use smallvec::SmallVec;
 
 use super::chain::{Chain, Link, List};
-use super::report::{Found, KEY_SEPARATOR, Report};
-use super::rule::{Correlation, ShapeKind};
+use super::report::{Found, Report};
+use super::rule::{Correlation, ShapeKind, Step};
 use super::shapes::{All, Sequence, Shape, Timer, Timers, Turn};
-use crate::event::{EventLimits, Glance, LaneId, Micros, Moment, Scalar};
+use super::{SLICE_EVENTS, key, positions};
+use crate::event::{EventLimits, Glance, LaneId, Micros, Moment, text};
 use crate::expr::Subject;
 
+/// About as many keys as a processor's own cache holds.
+const CACHED_KEYS: usize = 4096;
 const KEY_BYTES: usize = 160;
 /// Overdue timers that each event runs. An event sets at most one, so a busy rule keeps up.
 const SWEEPS_PER_EVENT: usize = 2;
@@ -32,6 +36,8 @@ pub(crate) struct StateCounters {
 pub(super) trait Matcher: Send {
     /// Timers that report and are due before `now` must have been run.
     fn on_event(&mut self, event: &Subject<'_>, now: Moment, out: &mut Vec<u8>) -> Option<LaneId>;
+    /// Brings the state of the `events` in `mask` into the cache. It changes nothing.
+    fn warm(&mut self, events: &[Subject<'_>], mask: u64);
     fn first_timer(&self) -> Option<Timer>;
     /// Runs the first timer.
     fn on_timer(&mut self, now: Moment, out: &mut Vec<u8>) -> Option<LaneId>;
@@ -49,15 +55,15 @@ pub(super) fn matcher(name: &str, rule: Correlation, limits: EventLimits) -> Box
 }
 
 struct Slot<T> {
-    hash: u64,
-    /// The key's values as canonical JSON, so that equal keys have equal bytes.
-    key: SmallVec<[u8; 24]>,
+    key: SmallVec<[u8; 16]>,
     state: T,
 }
 
 struct Keyed<S: Shape> {
     shape: S,
     rule: Correlation,
+    /// Bit n is set if step n compares the same field as the step before, as steps often do.
+    same_field: u64,
     report: Report,
     timers: Timers,
     slots: Chain<Slot<S::State>>,
@@ -70,10 +76,21 @@ struct Keyed<S: Shape> {
     counters: StateCounters,
 }
 
+#[inline]
+fn hash_key(hasher: &DefaultHashBuilder, key: &[u8]) -> u64 {
+    let mut state = hasher.build_hasher();
+    state.write(key);
+    state.finish()
+}
+
 impl<S: Shape> Keyed<S> {
     fn new(shape: S, name: &str, rule: Correlation, limits: EventLimits) -> Self {
+        let is_same = |(pair, bit): (&[Step], u32)| {
+            u64::from(pair[0].test.compared_field() == pair[1].test.compared_field()) << bit
+        };
         Self {
             shape,
+            same_field: rule.steps.windows(2).zip(1..).map(is_same).sum(),
             report: Report::new(name, &rule, limits),
             timers: Timers::new(rule.within),
             rule,
@@ -86,33 +103,31 @@ impl<S: Shape> Keyed<S> {
         }
     }
 
-    /// False if a field of the key is missing, an array or an object.
-    fn read_key(&mut self, event: &Subject<'_>) -> bool {
-        self.key.clear();
-        self.key.shrink_to(1024);
-        let mut add = |value: Scalar<'_>| {
-            value.write_canonical(&mut self.key);
-            self.key.push(KEY_SEPARATOR);
-        };
-        self.rule.by.iter().all(|(_, field)| match field.glance(event) {
-            Glance::Scalar(value) => Some(value).map(&mut add).is_some(),
-            Glance::Absent => false,
-            Glance::Unclear => field.value(event).scalar().map(&mut add).is_some(),
-        })
+    /// Bit n is set if `event` fits step n.
+    #[inline]
+    fn fitted_steps(&self, event: &Subject<'_>) -> u64 {
+        let (mut steps, mut glance) = (0, Glance::Unclear);
+        for (index, step) in self.rule.steps.iter().enumerate() {
+            if self.same_field >> index & 1 == 0 {
+                glance = step.test.compared_field().map_or(Glance::Unclear, |field| field.glance(event));
+            }
+            steps |= u64::from(step.test.passes_given(glance, event)) << index;
+        }
+        steps
     }
 
     /// The slot of the key in hand, now the most recently used.
     fn slot(&mut self, create: bool) -> Option<Link> {
-        let hash = self.hasher.hash_one(&self.key);
-        if let Some(&link) = self.by_key.find(hash, |&link| *self.slots[link].key == *self.key) {
+        let hash = hash_key(&self.hasher, &self.key);
+        if let Some(&link) = self.by_key.find(hash, |&link| text::same_bytes(&self.slots[link].key, &self.key)) {
             self.slots.detach(&mut self.by_use, link);
             self.slots.attach(&mut self.by_use, link);
             return Some(link);
         }
         create.then(|| {
-            let slot = Slot { hash, key: SmallVec::from_slice(&self.key), state: self.shape.new_state() };
+            let slot = Slot { key: SmallVec::from_slice(&self.key), state: self.shape.new_state() };
             let link = self.slots.push_back(&mut self.by_use, slot);
-            self.by_key.insert_unique(hash, link, |&link| self.slots[link].hash);
+            self.by_key.insert_unique(hash, link, |&link| hash_key(&self.hasher, &self.slots[link].key));
             self.counters.keys += 1;
             self.counters.state_bytes += KEY_BYTES + self.key.len();
             link
@@ -127,7 +142,7 @@ impl<S: Shape> Keyed<S> {
         self.counters.state_bytes += bytes;
         if bytes == 0 {
             let slot = self.slots.remove(&mut self.by_use, link);
-            if let Ok(entry) = self.by_key.find_entry(slot.hash, |&other| other == link) {
+            if let Ok(entry) = self.by_key.find_entry(hash_key(&self.hasher, &slot.key), |&other| other == link) {
                 entry.remove();
             }
             self.counters.keys -= 1;
@@ -137,6 +152,10 @@ impl<S: Shape> Keyed<S> {
             }
         }
         outcome
+    }
+
+    fn is_over(&self, bytes: usize) -> bool {
+        self.counters.keys > self.rule.limits.keys || self.counters.state_bytes > bytes
     }
 
     fn clear(&mut self, link: Link) {
@@ -151,6 +170,7 @@ impl<S: Shape> Keyed<S> {
     }
 
     /// Runs the first timer if it is due and can report nothing. Tells whether it did.
+    #[inline]
     fn sweep(&mut self, now: Micros) -> bool {
         let due = self.timers.first().filter(|(timer, _)| timer.deadline < now && !self.shape.reports_on_timers());
         due.map(|(_, link)| {
@@ -162,7 +182,7 @@ impl<S: Shape> Keyed<S> {
 
 impl<S: Shape> Matcher for Keyed<S> {
     fn on_event(&mut self, event: &Subject<'_>, now: Moment, out: &mut Vec<u8>) -> Option<LaneId> {
-        if !self.read_key(event) {
+        if !key::read(&self.rule.by, event, &mut self.key) {
             self.counters.skipped += 1;
             return None;
         }
@@ -172,7 +192,7 @@ impl<S: Shape> Matcher for Keyed<S> {
             self.clear(link);
             return None;
         }
-        let steps = self.rule.steps.iter().rev().fold(0, |steps, step| steps << 1 | u64::from(step.test.passes(event)));
+        let steps = self.fitted_steps(event);
         let link = self.slot(self.shape.starts(steps))?;
         let lane = self.update(link, |this| {
             let mut copy = None;
@@ -187,8 +207,30 @@ impl<S: Shape> Matcher for Keyed<S> {
             let found = this.shape.on_event(&mut this.slots[link].state, &mut this.timers, turn);
             this.write(link, found, now, out)
         });
-        self.shrink_to(self.rule.limits.memory_bytes, now.engine);
+        if self.is_over(self.rule.limits.memory_bytes) {
+            self.shrink_to(self.rule.limits.memory_bytes, now.engine);
+        }
         lane
+    }
+
+    /// With many keys, most of an event's time goes on waiting for memory. These short loops let
+    /// the processor wait for a whole slice's at once.
+    fn warm(&mut self, events: &[Subject<'_>], mask: u64) {
+        if self.counters.keys < CACHED_KEYS || mask.count_ones() < 4 {
+            return;
+        }
+        let (mut hashes, mut links) = ([0; SLICE_EVENTS], [None; SLICE_EVENTS]);
+        for (hash, position) in hashes.iter_mut().zip(positions(mask)) {
+            if key::read(&self.rule.by, &events[position], &mut self.key) {
+                *hash = hash_key(&self.hasher, &self.key);
+            }
+        }
+        for (link, &hash) in links.iter_mut().zip(&hashes[..mask.count_ones() as usize]) {
+            *link = self.by_key.find(hash, |_| true).copied();
+        }
+        let own =
+            |&link: &Link| self.slots[link].key.len() ^ S::bytes(&self.slots[link].state) ^ self.slots.touch(link);
+        black_box(links.iter().flatten().map(own).fold(0, usize::wrapping_add));
     }
 
     fn first_timer(&self) -> Option<Timer> {
@@ -208,7 +250,7 @@ impl<S: Shape> Matcher for Keyed<S> {
     }
 
     fn shrink_to(&mut self, bytes: usize, now: Micros) {
-        while self.counters.keys > self.rule.limits.keys || self.counters.state_bytes > bytes {
+        while self.is_over(bytes) {
             // What has expired goes first, so that a late sweep changes no result.
             if self.sweep(now) {
                 continue;

@@ -221,7 +221,9 @@ impl Machine {
                 reached.iter().map(|&id| (id, &self.rules[id.index()])).filter(|(_, rule)| rule.is_filter == is_filter);
             turns.fill(of_kind.map(|(id, rule)| (id, rule.reached)));
         }
-        reached.drain(..).for_each(|id| self.rules[id.index()].reached = 0);
+        for id in reached.drain(..) {
+            self.matchers.warm(id.0, events, std::mem::take(&mut self.rules[id.index()].reached));
+        }
         routes
     }
 

@@ -84,6 +84,13 @@ impl Matchers {
         self.next_firing().is_some_and(|deadline| deadline < now)
     }
 
+    /// Prepares a member for the `events` in `mask`. This only saves time.
+    pub(crate) fn warm(&mut self, member: u32, events: &[Subject<'_>], mask: u64) {
+        if let Some(Some(member)) = self.members.get_mut(member as usize) {
+            member.matcher.warm(events, mask);
+        }
+    }
+
     /// Nothing may be [due](Self::is_due) at `now`.
     pub(crate) fn on_event(&mut self, member: u32, event: &Subject<'_>, now: Moment) -> Option<Match<'_>> {
         let lane = self.with(member, |member, json| member.matcher.on_event(event, now, json))?;

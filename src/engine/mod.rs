@@ -5,6 +5,7 @@
 
 mod chain;
 mod index;
+mod key;
 mod keyed;
 mod machine;
 mod matchers;

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
+use super::key;
 use super::rule::Correlation;
 use crate::event::text::{write_integer, write_key, write_string};
-use crate::event::{EventLimits, LaneId, Seq, Timestamp};
+use crate::event::{EventLimits, LaneId, Scalar, Seq, Timestamp};
 use crate::expr::Subject;
 
-/// Between the values of a key. Canonical JSON never has it.
-pub(super) const KEY_SEPARATOR: u8 = b'\n';
 const BUILT_IN: [&str; 7] = ["type", "rule", "time", "key", "count", "events", "truncated"];
 const TRUNCATED: &[u8] = br#","truncated":true"#;
 /// An event in a match lies inside the match's object and its `events` array.
@@ -98,10 +97,10 @@ impl Report {
     }
 
     fn write_head(&self, key: &[u8], count: u64, time: Timestamp, repeat_key: bool, out: &mut Vec<u8>) {
-        let fields = || self.key_names.iter().zip(key.split(|&byte| byte == KEY_SEPARATOR));
-        let write_field = |out: &mut Vec<u8>, (name, value): (&String, &[u8])| {
+        let fields = || self.key_names.iter().zip(key::values(key));
+        let write_field = |out: &mut Vec<u8>, (name, value): (&String, Scalar<'_>)| {
             write_key(out, name.as_bytes());
-            out.extend_from_slice(value);
+            value.write_canonical(out);
         };
         out.clear();
         out.extend_from_slice(&self.opening);

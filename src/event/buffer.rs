@@ -4,6 +4,9 @@ use super::plain::LOOKAHEAD;
 use super::scan::scan_object;
 use super::{Fault, Json, Node, ScanError};
 
+/// The most room that an empty buffer keeps.
+const KEPT_BYTES: usize = 256 << 10;
+
 /// Bounds on one event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct EventLimits {
@@ -144,7 +147,6 @@ impl EventBuffer {
 
     /// Empties the buffer, and gives back the memory that a very large event made it take.
     pub(crate) fn clear(&mut self) {
-        const KEPT_BYTES: usize = 256 << 10;
         self.text.clear();
         self.tape.clear();
         self.starts.clear();
@@ -152,8 +154,13 @@ impl EventBuffer {
         self.tape.shrink_to(KEPT_BYTES / size_of::<Node>());
     }
 
-    /// The events' bytes back to back, their tapes likewise, and where each event begins in both.
-    pub(crate) fn parts(&self) -> (&[u8], &[Node], &[(u32, u32)]) {
-        (&self.text, &self.tape, &self.starts)
+    /// Empties the buffer by giving away what it holds: the events' bytes back to back, their
+    /// tapes likewise, and where each event begins in both. It keeps room for as much again.
+    pub(crate) fn detach(&mut self) -> (Vec<u8>, Vec<Node>, Vec<(u32, u32)>) {
+        fn take<T>(used: &mut Vec<T>, spare: usize) -> Vec<T> {
+            let fresh = Vec::with_capacity(used.len().min(KEPT_BYTES / size_of::<T>()) + spare);
+            std::mem::replace(used, fresh)
+        }
+        (take(&mut self.text, 4 * LOOKAHEAD), take(&mut self.tape, 0), take(&mut self.starts, 0))
     }
 }

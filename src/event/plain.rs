@@ -6,10 +6,14 @@ use wide::i8x16;
 
 use super::node::{Kind, Node, Tag};
 
-/// With this much text after an object, its last members are no slower than its first.
-pub(super) const LOOKAHEAD: usize = 16;
+/// The bytes that are classified at once.
+const BLOCK: usize = 64;
+/// A block, and room to look at a value that begins at its end. With this much text after an
+/// object, its last members are no slower than its first.
+pub(super) const LOOKAHEAD: usize = BLOCK + 32;
 
 /// Where a run of plain members ended.
+#[derive(Clone, Copy)]
 pub(super) enum RunEnd {
     /// A member begins here, or should.
     BeforeMember(usize),
@@ -18,65 +22,85 @@ pub(super) enum RunEnd {
 }
 
 /// Appends a node for each plain member from `at` on.
+///
+/// The quotes of a block are taken from a bit mask. So finding one member needs no load, and the
+/// processor can check several at a time.
 #[inline(never)]
 pub(super) fn members(text: &[u8], mut at: usize, tape: &mut Vec<Node>) -> RunEnd {
-    while let Some(node) = member(text, at) {
-        tape.push(node);
-        at = node.end as usize;
-        match text.get(at..at + 2) {
-            Some([b',', b' ']) => at += 2,
-            Some([b',', _]) => at += 1,
-            _ => return RunEnd::AfterValue(at),
+    while let Some(window) = chunk::<LOOKAHEAD>(text, at) {
+        let base = at;
+        let parts = window[..BLOCK].as_chunks().0.iter().zip([0, 16, 32, 48]);
+        let mut stops = parts.fold(0, |stops, (bytes, shift)| stops | u64::from(specials(bytes)) << shift);
+        while stops & stops.wrapping_sub(1) != 0 {
+            let Some(node) = member(text, (window, base), &mut stops, at) else { return RunEnd::BeforeMember(at) };
+            tape.push(node);
+            at = node.end as usize;
+            match chunk(text, at) {
+                Some(b",\"") => at += 1,
+                Some(b", ") => at += 2,
+                _ => return RunEnd::AfterValue(at),
+            }
+        }
+        if at == base {
+            break;
         }
     }
     RunEnd::BeforeMember(at)
 }
 
 #[inline(always)]
-fn member(text: &[u8], at: usize) -> Option<Node> {
-    let (&b'"', key) = chunk::<17>(text, at)?.split_first()? else { return None };
-    let length = first_special(key.first_chunk()?).unwrap_or_else(|| run_end(text, at + 17) - at - 1);
-    let colon = at + length + 2;
-    let (start, first) = match *chunk(text, colon - 1)? {
-        [b'"', b':', b' ', first] => (colon + 2, first),
-        [b'"', b':', first, _] => (colon + 1, first),
-        _ => return None,
-    };
-    let (kind, end) = if first == b'"' {
-        let end = run_end(text, start + 1);
+fn take_lowest(bits: &mut u64) -> usize {
+    let lowest = bits.trailing_zeros() as usize;
+    *bits &= bits.wrapping_sub(1);
+    lowest
+}
+
+/// `window` begins at offset `base` of `text`, and `stops` has its special bytes from `at` on.
+#[inline(always)]
+fn member(text: &[u8], (window, base): (&[u8; LOOKAHEAD], usize), stops: &mut u64, at: usize) -> Option<Node> {
+    let (open, close) = (take_lowest(stops), take_lowest(stops));
+    if base + open != at || window[open] != b'"' || window[close..close + 2] != *b"\":" {
+        return None;
+    }
+    let start = close + 2 + usize::from(window[close + 2] == b' ');
+    let (kind, end) = if window[start] == b'"' {
+        take_lowest(stops);
+        let end = if *stops == 0 { run_end(text, base + start + 1) } else { base + take_lowest(stops) };
         (*text.get(end)? == b'"').then_some((Kind::String, end + 1))?
     } else {
-        other_scalar(text, start, first)?
+        let (kind, length) = other_scalar(window[start..].first_chunk()?)?;
+        (kind, base + start + length)
     };
     let mut node = Node::default();
-    node.set_key(Tag::within(key, length), at + 1, false);
+    node.set_key(Tag::within(&window[open + 1..], close - open - 1), base + open + 1, false);
     node.set_shape(kind, 1, false);
-    (node.start, node.end) = (start as u32, end as u32);
+    (node.start, node.end) = ((base + start) as u32, end as u32);
     Some(node)
 }
 
+/// The kind and length of the value that begins `bytes`.
 #[inline(always)]
-fn other_scalar(text: &[u8], start: usize, first: u8) -> Option<(Kind, usize)> {
-    if first > b'9' {
-        return match chunk(text, start)? {
-            [b't', b'r', b'u', b'e', _] => Some((Kind::True, start + 4)),
-            b"false" => Some((Kind::False, start + 5)),
-            [b'n', b'u', b'l', b'l', _] => Some((Kind::Null, start + 4)),
+fn other_scalar(bytes: &[u8; 18]) -> Option<(Kind, usize)> {
+    if bytes[0] > b'9' {
+        return match bytes.first_chunk()? {
+            [b't', b'r', b'u', b'e', _] => Some((Kind::True, 4)),
+            b"false" => Some((Kind::False, 5)),
+            [b'n', b'u', b'l', b'l', _] => Some((Kind::Null, 4)),
             _ => None,
         };
     }
-    let start = start + usize::from(first == b'-');
-    let bytes = chunk::<16>(text, start)?;
+    let sign = usize::from(bytes[0] == b'-');
+    let bytes: &[u8; 17] = bytes[sign..].first_chunk()?;
     // Moves the digits to the ten lowest signed values.
-    let digits = (vector(bytes) + i8x16::splat(0x80_u8.wrapping_sub(b'0').cast_signed())).simd_lt(i8x16::splat(-118));
-    let others = !digits.to_bitmask();
-    let whole = others.trailing_zeros() as usize;
+    let shifted = vector(bytes.first_chunk()?) + i8x16::splat(0x80_u8.wrapping_sub(b'0').cast_signed());
+    let mut others = u64::from(!shifted.simd_lt(i8x16::splat(-118)).to_bitmask());
+    let whole = take_lowest(&mut others);
     let length = match *bytes.get(whole)? {
-        b'.' => Some((others & (others - 1)).trailing_zeros() as usize).filter(|&end| end > whole + 1)?,
+        b'.' => Some(take_lowest(&mut others)).filter(|&end| end > whole + 1)?,
         _ => whole,
     };
-    let is_plain = whole > 0 && (bytes[0] != b'0' || whole == 1) && bytes.get(length)? | 0x20 != b'e';
-    is_plain.then_some((Kind::Number, start + length))
+    let is_plain = whole > 0 && (bytes[0] != b'0' || whole == 1) && length < 16 && bytes[length] | 0x20 != b'e';
+    is_plain.then_some((Kind::Number, sign + length))
 }
 
 #[inline(always)]
@@ -91,22 +115,22 @@ fn vector(bytes: &[u8; 16]) -> i8x16 {
     i8x16::from_array(bytes.map(u8::cast_signed))
 }
 
+/// A bit for each quote, backslash, control character and non-ASCII byte.
 #[inline(always)]
-fn first_special(bytes: &[u8; 16]) -> Option<usize> {
+fn specials(bytes: &[u8; 16]) -> u32 {
     let bytes = vector(bytes);
     // Flipping bit 1 moves the quote to 0x20, just above the control characters. Non-ASCII bytes
     // are negative, so one comparison finds all three.
     let low = (bytes ^ i8x16::splat(2)).simd_lt(i8x16::splat(0x21));
-    let found = (low | bytes.simd_eq(i8x16::splat(b'\\'.cast_signed()))).to_bitmask();
-    (found != 0).then(|| found.trailing_zeros() as usize)
+    (low | bytes.simd_eq(i8x16::splat(b'\\'.cast_signed()))).to_bitmask()
 }
 
-/// The offset of the first quote, backslash, control character or non-ASCII byte from `at` on.
+/// The offset of the first special byte from `at` on.
 #[inline(always)]
 pub(super) fn run_end(text: &[u8], mut at: usize) -> usize {
     while let Some(bytes) = chunk(text, at) {
-        if let Some(length) = first_special(bytes) {
-            return at + length;
+        if let found @ 1.. = specials(bytes) {
+            return at + found.trailing_zeros() as usize;
         }
         at += 16;
     }

@@ -58,9 +58,41 @@ impl fmt::Display for Fault {
 ///
 /// Text after the object is not looked at. After an error the appended nodes are meaningless.
 /// `text` may be at most [`EventLimits::HIGHEST`](super::EventLimits::HIGHEST) long, with an envelope around it.
+#[inline(always)]
 pub(crate) fn scan_object(text: &[u8], max_depth: usize, tape: &mut Vec<Node>) -> Result<Scan, ScanError> {
+    if text.first() != Some(&b'{') {
+        return Err(ScanError {
+            fault: if text.is_empty() { Fault::Unfinished } else { Fault::NotAnObject },
+            offset: 0,
+        });
+    }
+    let root = tape.len();
+    let mut node = Node::default();
+    node.set_shape(Kind::Object, root, false);
+    tape.push(node);
+    match plain::members(text, 1, tape) {
+        RunEnd::AfterValue(at) if text.get(at) == Some(&b'}') => {
+            let size = tape.len() - root;
+            tape[root].set_shape(Kind::Object, size, true);
+            tape[root].end = at as u32 + 1;
+            Ok(Scan { end: at + 1, has_line_breaks: false })
+        }
+        run_end => scan_rest(text, run_end, root, max_depth, tape),
+    }
+}
+
+/// Goes on with an object whose first run of plain members did not finish it.
+#[inline(never)]
+fn scan_rest(
+    text: &[u8],
+    run_end: RunEnd,
+    root: usize,
+    max_depth: usize,
+    tape: &mut Vec<Node>,
+) -> Result<Scan, ScanError> {
     let mut cursor = Cursor { text, at: 0, has_line_breaks: false };
-    match cursor.document(max_depth, tape) {
+    let after_value = cursor.go_to(run_end) || (tape.len() == root + 1 && cursor.token() == b'}');
+    match cursor.document(after_value, root, max_depth, tape) {
         Ok(()) => Ok(Scan { end: cursor.at, has_line_breaks: cursor.has_line_breaks }),
         Err(Stop::TooDeep) => Err(ScanError { fault: Fault::TooDeep { limit: max_depth }, offset: cursor.at }),
         Err(_) if cursor.at >= text.len() => Err(ScanError { fault: Fault::Unfinished, offset: text.len() }),
@@ -71,7 +103,6 @@ pub(crate) fn scan_object(text: &[u8], max_depth: usize, tape: &mut Vec<Node>) -
 /// A [`Fault`] in one byte, so that results stay in registers.
 #[derive(Clone, Copy)]
 enum Stop {
-    Object,
     Key,
     Colon,
     Value,
@@ -87,7 +118,6 @@ enum Stop {
 impl From<Stop> for Fault {
     fn from(stop: Stop) -> Self {
         match stop {
-            Stop::Object => Self::NotAnObject,
             Stop::Key => Self::Expected("a key in double quotes"),
             Stop::Colon => Self::Expected("':'"),
             Stop::Value | Stop::TooDeep => Self::Expected("a value"),
@@ -111,16 +141,16 @@ impl Cursor<'_> {
     /// While a container is open, its node's `size` holds the index of its parent, which saves
     /// a stack.
     #[inline(always)]
-    fn document(&mut self, max_depth: usize, tape: &mut Vec<Node>) -> Result<(), Stop> {
-        if self.peek() != b'{' {
-            return Err(Stop::Object);
-        }
-        let mut open = tape.len();
-        let mut in_object = false;
-        let mut depth = 0;
-        let mut is_flat = true;
+    fn document(
+        &mut self,
+        mut after_value: bool,
+        root: usize,
+        max_depth: usize,
+        tape: &mut Vec<Node>,
+    ) -> Result<(), Stop> {
+        let (mut open, mut in_object, mut depth, mut is_flat) = (root, true, 1, true);
         loop {
-            if !(in_object && self.plain_members(tape)) {
+            if !after_value {
                 let mut node = Node::default();
                 if in_object {
                     self.key(&mut node)?;
@@ -139,6 +169,7 @@ impl Cursor<'_> {
                     self.at += 1;
                     // In ASCII each closing bracket is two past its opening one.
                     if self.token() != first + 2 {
+                        after_value = in_object && self.go_to(plain::members(self.text, self.at, tape));
                         continue;
                     }
                 } else {
@@ -166,13 +197,14 @@ impl Cursor<'_> {
                 in_object = tape[open].kind() == Kind::Object;
             }
             self.at += 1;
+            self.token();
+            after_value = in_object && self.go_to(plain::members(self.text, self.at, tape));
         }
     }
 
-    /// Takes members for as long as that is easy. True if it stops after a value.
+    /// Tells whether that is after a value.
     #[inline(always)]
-    fn plain_members(&mut self, tape: &mut Vec<Node>) -> bool {
-        let end = plain::members(self.text, self.at, tape);
+    fn go_to(&mut self, end: RunEnd) -> bool {
         let (RunEnd::BeforeMember(at) | RunEnd::AfterValue(at)) = end;
         self.at = at;
         matches!(end, RunEnd::AfterValue(_))

@@ -15,14 +15,24 @@ pub(crate) struct Subject<'a> {
 impl Expr {
     #[inline]
     pub(crate) fn passes(&self, event: &Subject<'_>) -> bool {
-        if let Self::Test(Operand::Field(field), Test::Compare(comparison, constant)) = self {
-            match field.glance(event) {
-                Glance::Scalar(value) => return compare_scalars(value, *comparison, constant.scalar()),
-                Glance::Absent => return false,
-                Glance::Unclear => {}
+        self.passes_given(self.compared_field().map_or(Glance::Unclear, |field| field.glance(event)), event)
+    }
+
+    /// The field, if this compares one with a literal.
+    pub(crate) fn compared_field(&self) -> Option<&Field> {
+        if let Self::Test(Operand::Field(field), Test::Compare(..)) = self { Some(field) } else { None }
+    }
+
+    /// As [`passes`](Self::passes), given a glance at the [compared field](Self::compared_field).
+    #[inline(always)]
+    pub(crate) fn passes_given(&self, glance: Glance<'_>, event: &Subject<'_>) -> bool {
+        match (self, glance) {
+            (Self::Test(_, Test::Compare(comparison, constant)), Glance::Scalar(value)) => {
+                compare_scalars(value, *comparison, constant.scalar())
             }
+            (_, Glance::Absent) => false,
+            _ => self.passes_in_general(event),
         }
-        self.passes_in_general(event)
     }
 
     #[inline(never)]

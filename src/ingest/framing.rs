@@ -45,8 +45,22 @@ impl Framer {
     }
 
     /// Takes the next frame off `input`. `None` means that all of `input` has been taken.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next<'frame, 'input: 'frame>(&'frame mut self, input: &mut &'input [u8]) -> Option<Frame<'frame>> {
+        if self.framing == Framing::Lines
+            && self.partial.is_empty()
+            && !self.skipping
+            && let Some(end) = memchr::memchr(b'\n', input).filter(|&end| end <= self.limit)
+        {
+            let line = &input[..end];
+            *input = &input[end + 1..];
+            return Some(Frame::Whole(line));
+        }
+        self.next_in_general(input)
+    }
+
+    #[inline(never)]
+    fn next_in_general<'frame, 'input: 'frame>(&'frame mut self, input: &mut &'input [u8]) -> Option<Frame<'frame>> {
         loop {
             self.forget_returned();
             if self.framing == Framing::Syslog && self.state == State::Opening {

@@ -38,14 +38,14 @@ impl Intake {
 
     /// Adds the event that `json` becomes to `accepted`.
     #[inline]
-    pub(crate) fn accept(
+    pub(crate) fn accept<'a>(
         &mut self,
         json: &[u8],
-        context: &Context<'_>,
+        context: impl FnOnce() -> Context<'a>,
         accepted: &mut EventBuffer,
     ) -> Result<(), Refusal> {
         accepted.push(json, self.limits).map_err(|error| Refusal::new(error, json))?;
-        if self.extractions.is_empty() { Ok(()) } else { self.enrich(context, accepted) }
+        if self.extractions.is_empty() { Ok(()) } else { self.enrich(&context(), accepted) }
     }
 
     /// Applies the extractions to the last event in `accepted`. A refusal removes it.
@@ -87,7 +87,7 @@ mod tests {
     fn extract(entries: &str, event: &str) -> String {
         let mut accepted = EventBuffer::default();
         let mut intake = Intake::new(EventLimits { bytes: 120, depth: 3 }, extractions(entries).unwrap());
-        match intake.accept(event.as_bytes(), &Context::NONE, &mut accepted) {
+        match intake.accept(event.as_bytes(), || Context::NONE, &mut accepted) {
             Ok(()) => String::from_utf8(accepted.get(0).raw().to_vec()).unwrap(),
             Err(refusal) => format!("{} left: {}", accepted.len(), refusal.message),
         }

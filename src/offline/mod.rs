@@ -97,7 +97,7 @@ impl Engine {
         self.accepted.clear();
         let context = Context { lane: self.normal, ..Context::NONE };
         self.intake
-            .accept(event.as_ref(), &context, &mut self.accepted)
+            .accept(event.as_ref(), || context, &mut self.accepted)
             .map_err(|refusal| EventError::new(refusal.message))?;
         self.set_clock(time.into());
         let mut outputs = Vec::new();

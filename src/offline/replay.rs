@@ -94,7 +94,11 @@ impl Replay {
 
     /// Lets every pending timer fire.
     pub(crate) fn drain(&mut self, sink: &mut Sink<'_>) {
-        self.engine.fire(self.engine.moment().at_engine(Micros(i64::MAX)), sink);
+        // A window too long for the clocks never runs out.
+        while let Some(deadline) = self.engine.machine.next_firing().filter(|&deadline| deadline < Micros(i64::MAX / 2))
+        {
+            self.engine.fire(self.engine.moment().at_engine(deadline.plus(Micros(1))), sink);
+        }
     }
 
     /// What the operator should know about the run.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 
 use crate::broker::{Hub, Pace, Packed, Session};
-use crate::doors::desk::{Tray, arrival};
+use crate::doors::desk::Tray;
 use crate::event::LaneId;
 use crate::ingest::{Frame, Framer, Framing, Refusal};
 use crate::protocol::{self, Command, ErrorCode, Failure, Greeting, Hello, Line, Reply, Verb};
@@ -186,7 +186,7 @@ impl Pass<'_> {
             }
             self.may_publish = true;
         }
-        match self.tray.add_json(json, &arrival(&self.session.hub, self.session.supplier())) {
+        match self.tray.add_json(json, (&self.session.hub, self.session.supplier())) {
             Ok(()) if self.tray.is_full() => self.submit(),
             Ok(()) => {}
             Err(refusal) => self.reject(refusal.into()),

@@ -130,7 +130,7 @@ impl Receiver for Switchboard {
         }
         for line in lines() {
             if let Line::Event(json) = line {
-                events.add(sender, |tray, context| tray.add_json(json, context));
+                events.add(sender, |tray, origin| tray.add_json(json, origin));
             }
         }
     }

@@ -28,15 +28,27 @@ pub(super) struct History {
     kept: u32,
 }
 
+impl Entry {
+    fn is_used_by(&self, start: Seq) -> bool {
+        (self.first_user..=self.last_user).contains(&start)
+    }
+}
+
+fn gather(weighted: impl Iterator<Item = (u64, Held)>) -> Found {
+    let mut count = 0;
+    let events = weighted.inspect(|(weight, _)| count += weight).map(|(_, event)| event).collect();
+    Found { count, events }
+}
+
 impl History {
     pub(super) fn bytes(&self) -> usize {
         self.bytes
     }
 
     pub(super) fn push(&mut self, event: Held, users: RangeInclusive<Seq>) {
-        // Most keys hold an event or two, and a deque would start with room for four.
+        // Most keys hold few events, and a deque would start with room for four.
         if self.entries.capacity() == 0 {
-            self.entries.reserve_exact(2);
+            self.entries.reserve_exact(3);
         }
         self.bytes += event.bytes();
         self.entries.push_back(Entry { event, first_user: *users.start(), last_user: *users.end(), weight: 1 });
@@ -44,14 +56,14 @@ impl History {
 
     /// The events of the attempt that began at `start` and last advanced at `last`.
     pub(super) fn of(&self, start: Seq, last: Seq) -> Found {
-        let mut found = Found { count: 0, events: Vec::new() };
-        for entry in self.entries.iter().take_while(|entry| entry.event.seq <= last) {
-            if (entry.first_user..=entry.last_user).contains(&start) {
-                found.count += entry.weight;
-                found.events.push(entry.event.clone());
-            }
-        }
-        found
+        let entries = self.entries.iter().take_while(|entry| entry.event.seq <= last);
+        gather(entries.filter(|entry| entry.is_used_by(start)).map(|entry| (entry.weight, entry.event.clone())))
+    }
+
+    /// The events of the attempt that began at `start`, when all attempts end.
+    pub(super) fn finish(&mut self, start: Seq) -> Found {
+        let entries = std::mem::take(self).entries.into_iter();
+        gather(entries.filter(|entry| entry.is_used_by(start)).map(|entry| (entry.weight, entry.event)))
     }
 
     /// Drops the leading entries that belong only to attempts older than `oldest`.

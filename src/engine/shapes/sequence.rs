@@ -209,7 +209,7 @@ impl Shape for Sequence {
                 self.begin(state, timers, &turn);
             }
             if let Some(start) = self.visit(state, timers, index, &mut turn) {
-                let found = state.history.of(start, turn.seq);
+                let found = state.history.finish(start);
                 self.clear(state, timers);
                 return Some(found);
             }
