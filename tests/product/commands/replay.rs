@@ -1,0 +1,72 @@
+//! `harken replay`.
+
+use crate::support::*;
+
+const ALL: &str = "rule = [{ name = 'all' }]";
+const UNANSWERED: &str =
+    "rule = [{ name = 'lost', by = 'k', within = '5s', sequence = ['a', { where = 'b', absent = true }] }]";
+
+fn replay(config: &str, arguments: &[&str], input: impl AsRef<[u8]>) -> Finished {
+    let folder = Folder::new();
+    run(&[&["replay", "-c", &folder.write("rules.toml", config)], arguments].concat(), input)
+}
+
+/// The minute and second of each output's time.
+fn clock(done: &Finished) -> Vec<String> {
+    done.lines().iter().map(|line| line["time"].as_str().unwrap().replace("2027-01-15T08:", "")).collect()
+}
+
+#[test]
+fn every_form_of_time_sets_the_clock() {
+    let input = r#"{"time":"2027-01-15T09:00:01+01:00","ts":0}
+        {"timestamp":"2027-01-15 08:00:02.5Z"}
+        {"@timestamp":"2027-01-15T08:00:03"}
+        {"ts":1800000004.25}
+        {"ts":1800000005000}
+        {"ts":1800000006000001}
+        {"ts":1800000007000001000}"#;
+    let done = replay(ALL, &["--envelope"], input).expect(0);
+    let seconds = ["01.000000", "02.500000", "03.000000", "04.250000", "05.000000", "06.000001", "07.000001"];
+    assert_eq!(clock(&done), seconds.map(|second| format!("00:{second}Z")));
+    assert_eq!(done.stderr, "");
+}
+
+#[test]
+fn time_field_names_another_field() {
+    let done = replay(ALL, &["--envelope", "--time-field", "a.at"], r#"{"time":5,"a":{"at":1800000009}}"#);
+    assert_eq!(clock(&done.expect(0)), ["00:09.000000Z"]);
+}
+
+#[test]
+fn missing_earlier_and_unreadable_times_take_the_clock_and_are_counted() {
+    let input = "{\"ts\":1800000009}\n{}\n{}\n{\"ts\":1800000001}\n{\"ts\":\"noon\"}\n";
+    let done = replay(ALL, &["--envelope"], input).expect(0);
+    assert_eq!(clock(&done), ["00:09.000000Z"; 5]);
+    assert_eq!(done.stderr.lines().count(), 3);
+    for warning in ["2 events had no time", "1 event had a time earlier", "\"noon\" at standard input, line 5"] {
+        assert_contains(&done.stderr, warning);
+    }
+}
+
+#[test]
+fn an_envelope_names_the_rule_and_a_bad_line_stops_nothing() {
+    let config = "rule = [{ name = 'odd', where = 'n % 2 == 1' }, { name = 'pair', sequence = ['n == 1', 'n == 2'] }]";
+    let done = replay(config, &["--envelope"], "{\"n\":1}\n{\"n\":}\n{\"n\":2}\n{\"n\":3}\n").expect(1);
+    assert_eq!(table(&done.lines(), "sub seq"), json!([["odd", 1], ["pair", 3], ["odd", 4]]));
+    assert_contains(&done.stderr, "standard input, line 2: ");
+}
+
+#[test]
+fn a_log_file_passes_through_extraction() {
+    let line = |text: &String| format!("Dec 10 06:55:46 gate sshd[7]: {text}\n");
+    let log: String = crate::syslog::break_in("192.0.2.7").iter().map(line).collect();
+    let done = replay(&project_file("config/ssh.toml"), &[], log).expect(0);
+    assert_eq!(table(&done.lines(), "rule ip count"), json!([["break-in", "192.0.2.7", 6]]));
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly() {
+    let folder = Folder::new();
+    let arguments = ["replay", "-c", &folder.write("rules.toml", ALL), &folder.write("events", numbered(1..=200))];
+    assert_eq!(Process::start_on_closed_pipe(&mut harken(&arguments)).finish().expect(0).stderr, "");
+}

@@ -1,0 +1,129 @@
+//! A daemon with one listener of each kind, on addresses of its own.
+
+use std::process::Command;
+
+use super::{Finished, Folder, Process, Value, Wire, harken, run, wait_for};
+
+pub struct Daemon {
+    pub process: Process,
+    log: String,
+    folder: Folder,
+}
+
+fn configure(config: &str) -> Folder {
+    let folder = Folder::new();
+    let ports = ["tcp", "udp", "syslog+tcp", "syslog+udp"].map(|scheme| format!("{scheme}://127.0.0.1:0"));
+    let urls = ports.into_iter().chain([format!("unix://{}", folder.path("socket"))]);
+    folder.write("a.toml", urls.map(|url| format!("[[listen]]\nurl = '{url}'\n")).collect::<String>());
+    folder.write("b.toml", config);
+    folder
+}
+
+fn launch(command: &mut Command, folder: &Folder) -> (Process, String) {
+    let mut process = Process::start(command.args(["serve", "-c", &folder.path("")]));
+    let log = process.said(" ready ");
+    (process, log)
+}
+
+impl Daemon {
+    pub fn start(config: &str) -> Self {
+        Self::start_with(&mut harken(&[]), config)
+    }
+
+    /// `limits` are the options of one `ulimit`.
+    pub fn start_limited(limits: &str, config: &str) -> Self {
+        let script = format!(r#"ulimit {limits} && exec "$0" "$@""#);
+        Self::start_with(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_harken")]).env_clear(), config)
+    }
+
+    fn start_with(command: &mut Command, config: &str) -> Self {
+        let folder = configure(config);
+        let (process, log) = launch(command, &folder);
+        Self { process, log, folder }
+    }
+
+    /// Starts a daemon that has ended again. Only its Unix socket keeps its address.
+    pub fn restart(&mut self) {
+        (self.process, self.log) = launch(&mut harken(&[]), &self.folder);
+    }
+
+    pub fn stop(&mut self, signal: &str) -> Finished {
+        self.process.signal(signal);
+        self.process.finish()
+    }
+
+    /// That of the last listener with this scheme.
+    pub fn url(&self, scheme: &str) -> String {
+        format!("{scheme}://{}", self.place(scheme))
+    }
+
+    /// The address or path of the last listener with this scheme.
+    pub fn place(&self, scheme: &str) -> &str {
+        let (_, rest) = self.log.rsplit_once(&format!("url={scheme}://")).unwrap();
+        rest.split_once(" lane=").unwrap().0
+    }
+
+    pub fn open(&self, scheme: &str) -> Wire {
+        Wire::open(scheme, self.place(scheme))
+    }
+
+    pub fn connect(&self) -> Wire {
+        self.open("tcp")
+    }
+
+    pub fn on_lane(&self, lane: &str) -> Wire {
+        let mut wire = self.connect();
+        assert_eq!(wire.ok(format!(r#"HELLO {{"lane":"{lane}"}}"#))["lane"], lane);
+        wire
+    }
+
+    /// A connection that has subscribed with `spec`.
+    pub fn consumer(&self, scheme: &str, spec: impl std::fmt::Display) -> Wire {
+        let mut wire = self.open(scheme);
+        wire.ok(format!("SUB {spec}"));
+        wire
+    }
+
+    /// Returns once the daemon has put these lines in its order.
+    pub fn publish(&self, events: impl AsRef<[u8]>) {
+        self.connect().publish(events);
+    }
+
+    /// Runs a client command against this daemon.
+    pub fn run(&self, scheme: &str, arguments: &[&str], input: impl AsRef<[u8]>) -> Finished {
+        run(&[arguments, &["-s", &self.url(scheme)]].concat(), input)
+    }
+
+    /// Starts `harken sub`, and waits until it has subscribed.
+    pub fn sub(&self, scheme: &str, arguments: &[&str]) -> Process {
+        let count = |status: &Value| status["subscriptions"].as_array().unwrap().len();
+        let before = count(&self.status());
+        let process = Process::start(harken(&["sub", "-s", &self.url(scheme)]).args(arguments));
+        self.status_when(|status| count(status) > before);
+        process
+    }
+
+    pub fn status(&self) -> Value {
+        self.status_when(|_| true)
+    }
+
+    #[track_caller]
+    pub fn status_when(&self, holds: impl Fn(&Value) -> bool) -> Value {
+        self.open("unix").status_when(holds)
+    }
+
+    /// Waits until the daemon has put `count` events and matches in its order.
+    #[track_caller]
+    pub fn reach_seq(&self, count: u64) {
+        let mut wire = self.connect();
+        let seq = wait_for("events", || wire.ok("SYNC")["seq"].as_u64().filter(|&seq| seq >= count));
+        assert_eq!(seq, count);
+    }
+
+    /// The most memory that it has had.
+    pub fn peak_bytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let kibibytes = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+        kibibytes.parse::<u64>().unwrap() << 10
+    }
+}

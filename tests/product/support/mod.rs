@@ -1,0 +1,68 @@
+//! What the tests share.
+
+mod daemon;
+mod load;
+mod process;
+mod wire;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use daemon::Daemon;
+pub use load::{Account, numbered};
+pub use process::{Finished, Folder, Process, harken, run};
+pub use serde_json::{Value, json};
+pub use wire::Wire;
+
+/// How long anything may take before a test gives up. No passing test waits it out.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Asks until there is an answer.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut answer: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(answer) = answer() {
+            return answer;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub fn project_path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
+}
+
+pub fn project_file(relative: &str) -> String {
+    std::fs::read_to_string(project_path(relative)).unwrap_or_else(|error| panic!("{relative}: {error}"))
+}
+
+#[track_caller]
+pub fn parse(line: &str) -> Value {
+    serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"))
+}
+
+/// An array of the values at `paths`, which are like `"event/n gap/lost"`. What is missing is null.
+pub fn pick(value: &Value, paths: &str) -> Value {
+    paths.split(' ').map(|path| at(value, path)).collect()
+}
+
+/// An array of what each of `values` has at `path`.
+pub fn column(values: &[Value], path: &str) -> Value {
+    values.iter().map(|value| at(value, path)).collect()
+}
+
+/// An array of what [`pick`] finds in each of `values`.
+pub fn table(values: &[Value], paths: &str) -> Value {
+    values.iter().map(|value| pick(value, paths)).collect()
+}
+
+fn at(value: &Value, path: &str) -> Value {
+    value.pointer(&format!("/{path}")).cloned().unwrap_or_default()
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in {text:?}");
+}
