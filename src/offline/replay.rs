@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 
 use super::{Engine, Sink};
 use crate::Config;
-use crate::event::{Context, Json, Kind, LaneId, Micros, Path, Supplier, Timestamp, Value, text};
+use crate::event::{Context, EventLimits, Json, Kind, LaneId, Micros, Path, Supplier, Timestamp, Value, text};
 use crate::expr::{Field, Subject};
 
 const TIME_FIELDS: [&str; 4] = ["time", "timestamp", "@timestamp", "ts"];
@@ -71,9 +71,11 @@ impl Replay {
         let lane: LaneId = named_lane.unwrap_or(self.engine.normal);
         let Engine { accepted, intake, .. } = &mut self.engine;
         accepted.clear();
-        accepted.push_scanned(recorded.as_ref().map_or(line, |recorded| recorded.event));
-        // A delivery has been through extraction already.
-        if recorded.is_none() {
+        if let Some(Recorded { event, .. }) = &recorded {
+            // Scanned anew, since its offsets count from the envelope. It has been through extraction.
+            accepted.push(event.raw(), EventLimits::NONE).map_err(|error| error.describe(event.raw()))?;
+        } else {
+            accepted.push_scanned(line);
             intake.enrich(&Context { lane, ..Context::NONE }, accepted).map_err(|refusal| refusal.message)?;
         }
         let event = Subject { json: self.engine.accepted.get(0), context: Context::NONE };

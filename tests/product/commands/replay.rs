@@ -57,6 +57,28 @@ fn an_envelope_names_the_rule_and_a_bad_line_stops_nothing() {
 }
 
 #[test]
+fn a_recording_from_sub_gives_the_matches_that_the_daemon_found() {
+    let config = "rule = [{ name = 'pair', by = 'k', within = '1h', sequence = ['a', 'b'] }]";
+    let daemon = Daemon::start(config);
+    let mut recorder = daemon.sub("tcp", &["--envelope", "--from", "suppliers", "-n", "2"]);
+    let mut consumer = daemon.consumer("tcp", json!({"from": "pair"}));
+    // Their own times are too far apart to match.
+    daemon.publish(r#"{"a":true,"k":1,"time":1700000000}"#);
+    daemon.publish(r#"{"b":true,"k":1,"time":1800000000}"#);
+    let done = replay(config, &[], recorder.finish().expect(0).stdout).expect(0);
+    assert_eq!(done.lines(), [consumer.read()["event"].clone()]);
+}
+
+#[test]
+fn a_recording_with_meta_keeps_its_supplier_and_is_not_extracted_again() {
+    let config = r#"extract = [{ set = { again = true } }]
+        rule = [{ name = "r", where = "$supplier == 'me' and $peer == '::1' and $lane == 'low' and a.b == 1" }]"#;
+    let recording = r#"{"sub":"1","seq":7,"time":"2027-01-15T08:00:01Z",
+        "supplier":"me","peer":"::1","lane":"low","event":{"a":{"b":1}}}"#;
+    assert_eq!(replay(config, &[], recording).expect(0).stdout, "{\"a\":{\"b\":1}}\n");
+}
+
+#[test]
 fn a_log_file_passes_through_extraction() {
     let line = |text: &String| format!("Dec 10 06:55:46 gate sshd[7]: {text}\n");
     let log: String = crate::syslog::break_in("192.0.2.7").iter().map(line).collect();
