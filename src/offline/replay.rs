@@ -96,11 +96,9 @@ impl Replay {
 
     /// Lets every pending timer fire.
     pub(crate) fn drain(&mut self, sink: &mut Sink<'_>) {
-        // A window too long for the clocks never runs out.
-        while let Some(deadline) = self.engine.machine.next_firing().filter(|&deadline| deadline < Micros(i64::MAX / 2))
-        {
-            self.engine.fire(self.engine.moment().at_engine(deadline.plus(Micros(1))), sink);
-        }
+        /// Leaves room for the wall clock's lead, from which each timer's own time is worked out.
+        const END: Micros = Micros(i64::MAX / 2);
+        self.engine.fire(self.engine.moment().at_engine(END), sink);
     }
 
     /// What the operator should know about the run.

@@ -49,6 +49,13 @@ fn missing_earlier_and_unreadable_times_take_the_clock_and_are_counted() {
 }
 
 #[test]
+fn only_drain_lets_timers_fire_after_the_last_event() {
+    let input = "{\"a\":true,\"k\":1,\"ts\":1800000000}\n{\"a\":true,\"k\":2,\"ts\":1800000006}\n";
+    assert_eq!(clock(&replay(UNANSWERED, &[], input).expect(0)), ["00:05.000000Z"]);
+    assert_eq!(clock(&replay(UNANSWERED, &["--drain"], input).expect(0)), ["00:05.000000Z", "00:11.000000Z"]);
+}
+
+#[test]
 fn an_envelope_names_the_rule_and_a_bad_line_stops_nothing() {
     let config = "rule = [{ name = 'odd', where = 'n % 2 == 1' }, { name = 'pair', sequence = ['n == 1', 'n == 2'] }]";
     let done = replay(config, &["--envelope"], "{\"n\":1}\n{\"n\":}\n{\"n\":2}\n{\"n\":3}\n").expect(1);
