@@ -106,7 +106,7 @@ impl Client {
             let reply: serde_json::Value = client.command("HELLO", &" ".repeat(PADDED_HELLO_BYTES)).await?;
             hello["cookie"] = reply["cookie"].clone();
             // The session, and its count of lines, begins with the next command.
-            (client.lines, client.command_lines) = (0, VecDeque::new());
+            (client.lines, client.earlier_commands, client.command_lines) = Default::default();
         }
         client.greeting = Some(client.command("HELLO", &hello.to_string()).await?);
         Ok(client)

@@ -57,6 +57,25 @@ async fn it_publishes_and_subscribes_over_every_transport() {
 }
 
 #[tokio::test]
+async fn refusals_reach_the_call_that_caused_them() {
+    let folder = Folder::new();
+    let server = start(&folder, "limits = { event = '1KiB', expression = '1KiB' }");
+    for url in server.urls() {
+        let mut client = Client::connect(url).await.unwrap();
+        for round in 0..2 {
+            client.publish(&event(json!({}))).await.unwrap();
+            assert_eq!(code(client.subscribe(&Subscription::filter("a ==")).await), "bad_expression");
+            client.publish(&event(json!({"text": "x".repeat(5000)}))).await.unwrap();
+            assert_eq!(code(client.subscribe(&Subscription::filter("a".repeat(5000))).await), "too_large");
+            assert_eq!(code(client.unsubscribe("none").await), "unknown_id");
+            let synced = client.sync().await.unwrap();
+            let rejections: Vec<_> = synced.rejections.iter().map(|found| (found.event, found.code.as_str())).collect();
+            assert_eq!((synced.accepted, rejections), (round + 1, vec![(round * 2 + 2, "too_large")]), "{url}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_paused_subscription_resumes_with_a_gap_for_what_it_lost() {
     let folder = Folder::new();
     let server = start(&folder, "");

@@ -74,6 +74,22 @@ fn an_event_is_sent_while_the_input_is_still_open() {
 }
 
 #[test]
+fn rejected_lines_and_unreadable_files_are_named_and_the_rest_go_on() {
+    // The copy makes line 4 too large, which only the daemon can know.
+    let daemon = Daemon::start("limits.event = '100B'\nextract = [{ regex = '(?<copy>.*)' }]");
+    let (mut consumer, folder) = (daemon.consumer("tcp", ""), Folder::new());
+    let file = folder
+        .write("events", format!("{{\"n\":1}}\n{{\"n\":}}\n\n{}\n{{\"n\":2}}\n", json!({"message": "x".repeat(60)})));
+    for scheme in ["tcp", "udp"] {
+        let stderr = daemon.run(scheme, &["pub", &folder.path("missing"), &file], "").expect(1).stderr;
+        let places: Vec<&str> = stderr.lines().map(|line| line.split_once(": ").unwrap().0).collect();
+        assert_eq!(places, [&folder.path("missing"), &format!("{file}, line 2"), &format!("{file}, line 4"), "error"]);
+        assert_contains(&stderr, "2 lines rejected, 1 file not read to the end");
+        assert_eq!(column(&consumer.drain(), "event/n"), json!([1, 2]));
+    }
+}
+
+#[test]
 fn an_argument_that_is_no_event_is_never_sent_as_a_command() {
     let daemon = Daemon::start("");
     let stderr = daemon.run("tcp", &["pub", "-e", "{}", "-e", "SUB", "-e", "{}\n{}"], "").expect(1).stderr;
