@@ -10,6 +10,9 @@ use super::{ClientError, Delivery, Gap};
 use crate::Event;
 use crate::event::{EventBuffer, EventLimits, Json, Kind, Timestamp, Value, text};
 
+/// Stands for the verb of the `HELLO` reply that gives a cookie, to tell it from a greeting.
+pub(super) const COOKIE: &str = "cookie";
+
 pub(super) enum Incoming {
     /// With its `n`, over UDP.
     Delivery(Delivery, Option<u64>),
@@ -69,6 +72,9 @@ impl Parser {
         }
         let Some(Value::Text(sub)) = object.get(b"sub").map(Json::value) else {
             return Ok(match (string(object, "ok"), string(object, "error")) {
+                (Some(_), _) if object.get(COOKIE.as_bytes()).is_some() => {
+                    Incoming::Reply { verb: COOKIE.to_owned(), epoch: None }
+                }
                 (Some(verb), _) => Incoming::Reply { verb, epoch: string(object, "epoch") },
                 (None, Some(code)) => {
                     let message = string(object, "message").unwrap_or_default();

@@ -8,12 +8,12 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use hashbrown::HashMap;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use channel::Channel;
-use incoming::{Incoming, Parser};
+use incoming::{COOKIE, Incoming, Parser};
 pub use types::{ClientError, ClientOptions, Delivery, Gap, Message, Rejection, Subscribed, Subscription, Synced};
 
 use crate::Event;
@@ -46,7 +46,7 @@ pub struct Client {
     command_lines: VecDeque<u64>,
     /// How many earlier lines were commands.
     earlier_commands: u64,
-    /// Commands that have not been answered yet, over a stream.
+    /// Commands that have not been answered yet. Over UDP some may never be.
     unanswered: usize,
     messages: VecDeque<Message>,
     unread_bytes: usize,
@@ -103,10 +103,10 @@ impl Client {
         };
         let mut hello = json!({"name": options.name, "lane": options.lane});
         if client.is_udp() {
-            let reply: serde_json::Value = client.command("HELLO", &" ".repeat(PADDED_HELLO_BYTES)).await?;
+            let reply: serde_json::Value = client.request("HELLO", &" ".repeat(PADDED_HELLO_BYTES), COOKIE).await?;
             hello["cookie"] = reply["cookie"].clone();
             // The session, and its count of lines, begins with the next command.
-            (client.lines, client.earlier_commands, client.command_lines) = Default::default();
+            (client.lines, client.earlier_commands, client.command_lines, client.unanswered) = Default::default();
         }
         client.greeting = Some(client.command("HELLO", &hello.to_string()).await?);
         Ok(client)
@@ -230,7 +230,7 @@ impl Client {
     }
 
     async fn control(&mut self, verb: &str, id: &str) -> Result<(), ClientError> {
-        self.command::<serde::de::IgnoredAny>(verb, &json!({"id": id}).to_string()).await.map(drop)
+        self.command::<IgnoredAny>(verb, &json!({"id": id}).to_string()).await.map(drop)
     }
 
     fn send_command(&mut self, verb: &str, arguments: &str) {
@@ -241,10 +241,27 @@ impl Client {
     }
 
     async fn command<T: DeserializeOwned>(&mut self, verb: &str, arguments: &str) -> Result<T, ClientError> {
+        if self.is_udp() && self.unanswered > 0 {
+            // Over UDP a reply is known only by its verb, so earlier ones must be out of the way.
+            let last_line = self.lines + 1;
+            self.request::<IgnoredAny>("PING", "", "PING").await?;
+            // What is still unanswered was lost, but for repeats of that `PING`.
+            self.unanswered = (self.lines - last_line) as usize;
+        }
+        self.request(verb, arguments, verb).await
+    }
+
+    /// Sends a command, over UDP repeatedly, until the `awaited` reply comes.
+    async fn request<T: DeserializeOwned>(
+        &mut self,
+        verb: &str,
+        arguments: &str,
+        awaited: &str,
+    ) -> Result<T, ClientError> {
         for _ in 0..=RESENDS {
             self.send_command(verb, arguments);
             let patience = if self.is_udp() { RESEND_AFTER } else { Duration::MAX };
-            if let Ok(reply) = timeout(patience, self.reply_to(verb)).await {
+            if let Ok(reply) = timeout(patience, self.reply_to(awaited)).await {
                 return serde_json::from_slice(&reply?).map_err(|error| ClientError::Protocol(error.to_string()));
             }
         }
@@ -255,16 +272,15 @@ impl Client {
         loop {
             match self.sort_next()? {
                 // Earlier answers belong to calls that were cancelled, or to repeats.
-                Some(Some(answer))
-                    if self.unanswered == 0
-                        || (self.is_udp() && answer.verb.as_deref().is_none_or(|found| found == verb)) =>
-                {
-                    return answer.outcome;
-                }
+                Some(Some(answer)) if self.is_awaited(&answer, verb) => return answer.outcome,
                 Some(_) => {}
                 None => self.channel.exchange().await?,
             }
         }
+    }
+
+    fn is_awaited(&self, answer: &Answer, verb: &str) -> bool {
+        if self.is_udp() { answer.verb.as_deref().is_none_or(|found| found == verb) } else { self.unanswered == 0 }
     }
 
     /// Deals with one line that has been read. `None` if there is none; within, a command's answer.
@@ -298,9 +314,12 @@ impl Client {
             Incoming::Error { code, message, line, command } => self.sort_error(code, message, line, command)?,
             Incoming::Other => None,
         };
-        self.unanswered = self.unanswered.saturating_sub(usize::from(answer.is_some()));
-        if self.unanswered == 0 && answer.is_some() {
-            self.earlier_commands += self.command_lines.drain(..).count() as u64;
+        // A cookie is given outside the session.
+        if answer.as_ref().is_some_and(|answer| answer.verb.as_deref() != Some(COOKIE)) {
+            self.unanswered = self.unanswered.saturating_sub(1);
+            if self.unanswered == 0 {
+                self.earlier_commands += self.command_lines.drain(..).count() as u64;
+            }
         }
         Ok(Some(answer))
     }

@@ -95,6 +95,20 @@ async fn a_paused_subscription_resumes_with_a_gap_for_what_it_lost() {
 }
 
 #[tokio::test]
+async fn a_cancelled_call_leaves_the_client_usable() {
+    let folder = Folder::new();
+    let server = start(&folder, "");
+    for url in server.urls() {
+        let mut client = Client::connect(url).await.unwrap();
+        let mut cancelled = Box::pin(client.sync());
+        let _answered_or_not = poll_fn(|context| Poll::Ready(cancelled.as_mut().poll(context))).await;
+        drop(cancelled);
+        client.publish(&event(json!({}))).await.unwrap();
+        assert_eq!(client.sync().await.unwrap().accepted, 1, "{url}");
+    }
+}
+
+#[tokio::test]
 async fn an_event_too_large_for_a_datagram_is_refused_before_it_is_sent() {
     let folder = Folder::new();
     let server = start(&folder, "");

@@ -36,6 +36,15 @@ fn lose(part: &'static str) -> impl FnMut(String) -> Vec<String> {
     }
 }
 
+/// Holds the first datagram that has `part` until the next comes, so that both arrive.
+fn delay(part: &'static str) -> impl FnMut(String) -> Vec<String> {
+    let (mut lose, mut held) = (lose(part), None);
+    move |datagram| match lose(datagram.clone()).pop() {
+        Some(datagram) => held.take().into_iter().chain([datagram]).collect(),
+        None => Vec::from_iter(held.replace(datagram)),
+    }
+}
+
 #[tokio::test]
 async fn a_lost_delivery_becomes_a_gap_even_if_it_was_the_last() {
     for is_last in [false, true] {
@@ -50,5 +59,19 @@ async fn a_lost_delivery_becomes_a_gap_even_if_it_was_the_last() {
         assert_eq!((gap.lost, gap.seqs, gap.reason.as_str()), (Some(1), None, "network"));
         daemon.publish("{}");
         assert_eq!(delivery(&mut client).await.seq, 2);
+    }
+}
+
+#[tokio::test]
+async fn a_late_reply_is_not_taken_for_that_of_a_later_command() {
+    for reply in ["cookie", "protocol", "SYNC"] {
+        let daemon = Daemon::start("limits.event = '100B'");
+        let mut client = connect(&daemon, delay(reply)).await;
+        for count in 1..=3 {
+            client.publish(&event(json!({"text": "x".repeat(100)}))).await.unwrap();
+            let synced = client.sync().await.unwrap();
+            let events: Vec<u64> = synced.rejections.iter().map(|rejection| rejection.event).collect();
+            assert_eq!((synced.rejected, events), (count, vec![count]), "late {reply}");
+        }
     }
 }
