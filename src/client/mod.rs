@@ -158,7 +158,11 @@ impl Client {
 
     /// Ends a subscription. What it has already matched can still be read.
     pub async fn unsubscribe(&mut self, id: &str) -> Result<(), ClientError> {
-        self.control("UNSUB", id).await?;
+        match self.control("UNSUB", id).await {
+            // Over UDP, this answers a repeat of the command that ended it.
+            Err(ClientError::Refused { code, .. }) if code == "unknown_id" && self.unanswered > 0 => {}
+            outcome => outcome?,
+        }
         self.positions.remove(id);
         Ok(())
     }

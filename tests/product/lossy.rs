@@ -63,6 +63,18 @@ async fn a_lost_delivery_becomes_a_gap_even_if_it_was_the_last() {
 }
 
 #[tokio::test]
+async fn a_command_whose_reply_is_lost_takes_effect_once() {
+    for reply in ["cookie", "protocol", "\"SUB\"", "\"UNSUB\""] {
+        let daemon = Daemon::start("");
+        let mut client = connect(&daemon, lose(reply)).await;
+        let id = client.subscribe(&Subscription::default()).await.unwrap().id;
+        assert_eq!(pick(&daemon.status(), "subscriptions/0/id subscriptions/1"), json!([id, null]));
+        client.unsubscribe(&id).await.unwrap();
+        assert_eq!(daemon.status()["subscriptions"], json!([]));
+    }
+}
+
+#[tokio::test]
 async fn a_late_reply_is_not_taken_for_that_of_a_later_command() {
     for reply in ["cookie", "protocol", "SYNC"] {
         let daemon = Daemon::start("limits.event = '100B'");
