@@ -153,6 +153,9 @@ impl Client {
         }
         let protocol::Subscribed { id, epoch, seq } =
             self.command("SUB", &serde_json::Value::from(keys).to_string()).await?;
+        if self.is_udp() {
+            self.positions.entry(id.as_str().into()).or_default();
+        }
         Ok(Subscribed { id, epoch, seq: seq.0 })
     }
 
@@ -369,6 +372,16 @@ impl Client {
         self.unread_bytes += message.bytes();
         self.messages.push_back(message);
         if self.unread_bytes > MAX_UNREAD_BYTES { Err(ClientError::Unread) } else { Ok(()) }
+    }
+}
+
+impl Drop for Client {
+    /// Over UDP nothing else shows the daemon that a consumer has gone.
+    fn drop(&mut self) {
+        for id in std::mem::take(&mut self.positions).into_keys() {
+            self.send_command("UNSUB", &json!({"id": &*id}).to_string());
+            let _else_the_session_runs_out = self.channel.try_write();
+        }
     }
 }
 

@@ -10,7 +10,8 @@ fn it_prints_the_events_that_pass_and_stops_at_the_count() {
         daemon.publish("{\"n\":1}\n{ \"n\": 2.0 }\n{\"n\":3}\n{\"n\":4}");
         let done = sub.finish().expect(0);
         assert_eq!((done.stdout.as_str(), done.stderr.as_str()), ("{ \"n\": 2.0 }\n{\"n\":3}\n", ""));
-        daemon.status_when(|status| status["subscriptions"] == json!([]));
+        let status = daemon.status_when(|status| status["subscriptions"] == json!([]));
+        assert_eq!(status["closed"].get("timeout"), None);
     }
 }
 
