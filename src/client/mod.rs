@@ -1,19 +1,20 @@
 //! The Rust client.
 
+mod arrivals;
 mod channel;
 mod incoming;
+mod requests;
 mod types;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use hashbrown::HashMap;
-use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use arrivals::Arrivals;
 use channel::Channel;
-use incoming::{COOKIE, Incoming, Parser};
+use incoming::{COOKIE, Parser};
 pub use types::{ClientError, ClientOptions, Delivery, Gap, Message, Rejection, Subscribed, Subscription, Synced};
 
 use crate::Event;
@@ -21,16 +22,10 @@ use crate::event::EventLimits;
 use crate::protocol::{self, Address, Dialect, Greeting, MAX_DATAGRAM_BYTES, PADDED_HELLO_BYTES};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Over UDP, how long a reply may take before its command is sent again, and how often.
-const RESEND_AFTER: Duration = Duration::from_millis(500);
-const RESENDS: usize = 10;
 /// Over UDP, a waiting consumer shows this often that it is there.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 /// Published events are written once this much is buffered.
 const FLUSH_BYTES: usize = 64 << 10;
-/// Deliveries that may pile up while the program waits for something else.
-const MAX_UNREAD_BYTES: usize = 256 << 20;
-const MAX_REJECTIONS: usize = 65_536;
 
 /// One connection to a daemon, over TCP, a Unix socket or UDP. It needs a Tokio runtime.
 ///
@@ -42,27 +37,17 @@ pub struct Client {
     greeting: Option<Greeting>,
     /// Lines sent, which is how the daemon names one in an error.
     lines: u64,
-    /// The lines that were commands, since the last `SYNC` was answered.
+    /// The lines that were commands, since none was last unanswered.
     command_lines: VecDeque<u64>,
     /// How many earlier lines were commands.
     earlier_commands: u64,
     /// Commands that have not been answered yet. Over UDP some may never be.
     unanswered: usize,
-    messages: VecDeque<Message>,
-    unread_bytes: usize,
+    arrivals: Arrivals,
     rejections: Vec<Rejection>,
-    /// Over UDP, by subscription.
-    positions: HashMap<std::sync::Arc<str>, Position>,
-    /// Over UDP, when a `PING` is next due, and how many are unanswered.
+    /// Over UDP, when a keep-alive is next due, and how many are unanswered.
     keep_alive: (Instant, usize),
     ids_chosen: u64,
-}
-
-/// What a UDP consumer has heard of.
-#[derive(Default)]
-struct Position {
-    delivered: u64,
-    lost: u64,
 }
 
 impl Client {
@@ -85,7 +70,7 @@ impl Client {
     }
 
     async fn open(address: &Address, options: &ClientOptions) -> Result<Self, ClientError> {
-        let (parser, command_lines, messages, rejections, positions) = Default::default();
+        let (parser, command_lines, arrivals, rejections) = Default::default();
         let mut client = Self {
             channel: Channel::open(address, options.reset_on_close).await?,
             parser,
@@ -94,10 +79,8 @@ impl Client {
             command_lines,
             earlier_commands: 0,
             unanswered: 0,
-            messages,
-            unread_bytes: 0,
+            arrivals,
             rejections,
-            positions,
             keep_alive: (Instant::now() + KEEP_ALIVE, 0),
             ids_chosen: 0,
         };
@@ -154,7 +137,7 @@ impl Client {
         let protocol::Subscribed { id, epoch, seq } =
             self.command("SUB", &serde_json::Value::from(keys).to_string()).await?;
         if self.is_udp() {
-            self.positions.entry(id.as_str().into()).or_default();
+            self.arrivals.track(&id);
         }
         Ok(Subscribed { id, epoch, seq: seq.0 })
     }
@@ -166,7 +149,7 @@ impl Client {
             Err(ClientError::Refused { code, .. }) if code == "unknown_id" && self.unanswered > 0 => {}
             outcome => outcome?,
         }
-        self.positions.remove(id);
+        self.arrivals.forget(id);
         Ok(())
     }
 
@@ -204,8 +187,8 @@ impl Client {
         if self.is_udp() {
             self.keep_session_alive()?;
         }
-        while self.messages.is_empty() && self.sort_next()?.is_some() {}
-        Ok(self.messages.pop_front().inspect(|message| self.unread_bytes -= message.bytes()))
+        while self.arrivals.is_empty() && self.sort_next()?.is_some() {}
+        Ok(self.arrivals.pop())
     }
 
     fn keep_session_alive(&mut self) -> Result<(), ClientError> {
@@ -235,157 +218,14 @@ impl Client {
     fn largest_event(&self) -> usize {
         if self.is_udp() { MAX_DATAGRAM_BYTES - 1 } else { usize::MAX }
     }
-
-    async fn control(&mut self, verb: &str, id: &str) -> Result<(), ClientError> {
-        self.command::<IgnoredAny>(verb, &json!({"id": id}).to_string()).await.map(drop)
-    }
-
-    fn send_command(&mut self, verb: &str, arguments: &str) {
-        self.lines += 1;
-        self.command_lines.push_back(self.lines);
-        self.unanswered += 1;
-        self.channel.queue(&[verb.as_bytes(), b" ", arguments.as_bytes()]);
-    }
-
-    async fn command<T: DeserializeOwned>(&mut self, verb: &str, arguments: &str) -> Result<T, ClientError> {
-        if self.is_udp() && self.unanswered > 0 {
-            // Over UDP a reply is known only by its verb, so earlier ones must be out of the way.
-            let last_line = self.lines + 1;
-            self.request::<IgnoredAny>("PING", "", "PING").await?;
-            // What is still unanswered was lost, but for repeats of that `PING`.
-            self.unanswered = (self.lines - last_line) as usize;
-        }
-        self.request(verb, arguments, verb).await
-    }
-
-    /// Sends a command, over UDP repeatedly, until the `awaited` reply comes.
-    async fn request<T: DeserializeOwned>(
-        &mut self,
-        verb: &str,
-        arguments: &str,
-        awaited: &str,
-    ) -> Result<T, ClientError> {
-        for _ in 0..=RESENDS {
-            self.send_command(verb, arguments);
-            let patience = if self.is_udp() { RESEND_AFTER } else { Duration::MAX };
-            if let Ok(reply) = timeout(patience, self.reply_to(awaited)).await {
-                return serde_json::from_slice(&reply?).map_err(|error| ClientError::Protocol(error.to_string()));
-            }
-        }
-        Err(ClientError::Io(std::io::ErrorKind::TimedOut.into()))
-    }
-
-    async fn reply_to(&mut self, verb: &str) -> Result<bytes::Bytes, ClientError> {
-        loop {
-            match self.sort_next()? {
-                // Earlier answers belong to calls that were cancelled, or to repeats.
-                Some(Some(answer)) if self.is_awaited(&answer, verb) => return answer.outcome,
-                Some(_) => {}
-                None => self.channel.exchange().await?,
-            }
-        }
-    }
-
-    fn is_awaited(&self, answer: &Answer, verb: &str) -> bool {
-        if self.is_udp() { answer.verb.as_deref().is_none_or(|found| found == verb) } else { self.unanswered == 0 }
-    }
-
-    /// Deals with one line that has been read. `None` if there is none; within, a command's answer.
-    fn sort_next(&mut self) -> Result<Option<Option<Answer>>, ClientError> {
-        let Some(line) = self.channel.next_line() else { return Ok(None) };
-        self.keep_alive.1 = 0;
-        let answer = match self.parser.parse(&line)? {
-            Incoming::Delivery(delivery, n) => {
-                if n.is_none_or(|n| self.note_position(&delivery.sub, n, 1, None)) {
-                    self.keep(Message::Delivery(delivery))?;
-                }
-                None
-            }
-            Incoming::Gap(gap) => {
-                if self.is_udp() {
-                    self.positions.entry(gap.sub.clone()).or_default().lost += gap.lost.unwrap_or(0);
-                }
-                self.keep(Message::Gap(gap))?;
-                None
-            }
-            Incoming::Position { sub, n, lost } => {
-                self.note_position(&sub, n, 0, Some(lost));
-                None
-            }
-            Incoming::Reply { verb, epoch } => {
-                if self.greeting.as_ref().zip(epoch).is_some_and(|(greeting, epoch)| greeting.epoch != epoch) {
-                    return Err(ClientError::Closed);
-                }
-                Some(Answer { verb: Some(verb), outcome: Ok(line) })
-            }
-            Incoming::Error { code, message, line, command } => self.sort_error(code, message, line, command)?,
-            Incoming::Other => None,
-        };
-        // A cookie is given outside the session.
-        if answer.as_ref().is_some_and(|answer| answer.verb.as_deref() != Some(COOKIE)) {
-            self.unanswered = self.unanswered.saturating_sub(1);
-            if self.unanswered == 0 {
-                self.earlier_commands += self.command_lines.drain(..).count() as u64;
-            }
-        }
-        Ok(Some(answer))
-    }
-
-    fn sort_error(
-        &mut self,
-        code: String,
-        message: String,
-        line: Option<u64>,
-        verb: Option<String>,
-    ) -> Result<Option<Answer>, ClientError> {
-        let Some(line) = line else { return Err(ClientError::Refused { code, message }) };
-        // A command that is too large is refused before its verb is known.
-        match self.command_lines.binary_search(&line) {
-            Err(before) if verb.is_none() => {
-                let event = line.saturating_sub(self.earlier_commands + before as u64);
-                if self.rejections.len() < MAX_REJECTIONS {
-                    self.rejections.push(Rejection { event, code, message });
-                }
-                Ok(None)
-            }
-            _ => Ok(Some(Answer { verb, outcome: Err(ClientError::Refused { code, message }) })),
-        }
-    }
-
-    /// Over UDP: notes that `n` deliveries have been sent, of which the last `arriving` are here.
-    /// False for a datagram that was overtaken, and so is in a gap already.
-    fn note_position(&mut self, sub: &std::sync::Arc<str>, n: u64, arriving: u64, lost: Option<u64>) -> bool {
-        let position = self.positions.entry(sub.clone()).or_default();
-        let Some(missed) = n.checked_sub(position.delivered + arriving) else { return false };
-        let unannounced = lost.map_or(0, |lost| lost.saturating_sub(position.lost));
-        (position.delivered, position.lost) = (n, position.lost + unannounced);
-        if missed + unannounced > 0 {
-            let gap =
-                Gap { sub: sub.clone(), lost: Some(missed + unannounced), seqs: None, reason: "network".to_owned() };
-            self.unread_bytes += size_of::<Message>();
-            self.messages.push_back(Message::Gap(gap));
-        }
-        true
-    }
-
-    fn keep(&mut self, message: Message) -> Result<(), ClientError> {
-        self.unread_bytes += message.bytes();
-        self.messages.push_back(message);
-        if self.unread_bytes > MAX_UNREAD_BYTES { Err(ClientError::Unread) } else { Ok(()) }
-    }
 }
 
 impl Drop for Client {
     /// Over UDP nothing else shows the daemon that a consumer has gone.
     fn drop(&mut self) {
-        for id in std::mem::take(&mut self.positions).into_keys() {
+        for id in self.arrivals.tracked() {
             self.send_command("UNSUB", &json!({"id": &*id}).to_string());
             let _else_the_session_runs_out = self.channel.try_write();
         }
     }
-}
-
-struct Answer {
-    verb: Option<String>,
-    outcome: Result<bytes::Bytes, ClientError>,
 }

@@ -1,0 +1,98 @@
+//! Messages that the program has yet to take. Over UDP, datagrams that never came become gaps.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::{ClientError, Delivery, Gap, Message};
+
+/// What may pile up while the program waits for something else.
+const MAX_UNREAD_BYTES: usize = 256 << 20;
+
+#[derive(Default)]
+pub(super) struct Arrivals {
+    messages: VecDeque<Message>,
+    bytes: usize,
+    /// For each UDP subscription.
+    positions: HashMap<Arc<str>, Position>,
+}
+
+/// How many events a consumer has heard of.
+#[derive(Default)]
+struct Position {
+    delivered: u64,
+    lost: u64,
+}
+
+impl Arrivals {
+    pub(super) fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Message> {
+        self.messages.pop_front().inspect(|message| self.bytes -= message.bytes())
+    }
+
+    pub(super) fn track(&mut self, id: &str) {
+        self.positions.entry(id.into()).or_default();
+    }
+
+    pub(super) fn forget(&mut self, id: &str) {
+        self.positions.remove(id);
+    }
+
+    pub(super) fn tracked(&self) -> Vec<Arc<str>> {
+        self.positions.keys().cloned().collect()
+    }
+
+    pub(super) fn deliver(&mut self, delivery: Delivery, n: Option<u64>) -> Result<(), ClientError> {
+        if let Some(n) = n {
+            let position = self.positions.entry(delivery.sub.clone()).or_default();
+            // A datagram that was overtaken is in a gap already.
+            let Some(missed) = n.checked_sub(position.delivered + 1) else { return Ok(()) };
+            position.delivered = n;
+            self.note_missed(&delivery.sub, missed);
+        }
+        self.push(Message::Delivery(delivery));
+        self.check_room()
+    }
+
+    pub(super) fn announce(&mut self, gap: Gap) -> Result<(), ClientError> {
+        if let Some(position) = self.positions.get_mut(&gap.sub) {
+            position.lost += gap.lost.unwrap_or(0);
+        }
+        self.push(Message::Gap(gap));
+        self.check_room()
+    }
+
+    /// The daemon has sent `delivered` events in all, and has announced `lost` in gaps.
+    pub(super) fn reconcile(&mut self, sub: &Arc<str>, delivered: u64, lost: u64) -> Result<(), ClientError> {
+        if let Some(position) = self.positions.get_mut(sub) {
+            let missed = delivered.saturating_sub(position.delivered) + lost.saturating_sub(position.lost);
+            *position = Position { delivered: delivered.max(position.delivered), lost: lost.max(position.lost) };
+            self.note_missed(sub, missed);
+        }
+        self.check_room()
+    }
+
+    fn note_missed(&mut self, sub: &Arc<str>, missed: u64) {
+        if missed > 0 {
+            self.push(Message::Gap(Gap {
+                sub: sub.clone(),
+                lost: Some(missed),
+                seqs: None,
+                reason: "network".to_owned(),
+            }));
+        }
+    }
+
+    fn push(&mut self, message: Message) {
+        self.bytes += message.bytes();
+        self.messages.push_back(message);
+    }
+
+    fn check_room(&self) -> Result<(), ClientError> {
+        if self.bytes > MAX_UNREAD_BYTES { Err(ClientError::Unread) } else { Ok(()) }
+    }
+}
