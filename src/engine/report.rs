@@ -71,10 +71,12 @@ impl Report {
 
     /// Replaces `out` with the match.
     pub(super) fn write(&self, key: &[u8], found: &Found, time: Timestamp, out: &mut Vec<u8>) {
-        self.write_head(key, found.count, time, true, out);
-        if out.len() + b"]}".len() + TRUNCATED.len() > self.limits.bytes {
-            self.write_head(key, found.count, time, false, out);
-        }
+        // A key can be nearly as large as an event. Then its repeat goes, and if need be the key.
+        let mut forms = [(key, true), (key, false), (&[][..], false)].into_iter();
+        let is_whole = forms.position(|(key, repeat_key)| {
+            self.write_head(key, found.count, time, repeat_key, out);
+            out.len() + b"]}".len() + TRUNCATED.len() <= self.limits.bytes
+        }) == Some(0);
         let wanted = &found.events[found.events.len().saturating_sub(self.evidence)..];
         // Each event is charged a comma, which leaves one over for the closing bracket.
         let room = self.limits.bytes.saturating_sub(out.len() + 1);
@@ -85,7 +87,7 @@ impl Report {
             };
             wanted.iter().rev().take_while(&mut fits).count()
         };
-        let truncated = fitting(room) < wanted.len();
+        let truncated = !is_whole || fitting(room) < wanted.len();
         let carried = if truncated { fitting(room.saturating_sub(TRUNCATED.len())) } else { wanted.len() };
         for (index, text) in wanted[wanted.len() - carried..].iter().flat_map(|held| &held.text).enumerate() {
             out.extend((index > 0).then_some(b','));

@@ -107,6 +107,7 @@ impl EventBuffer {
 
     /// Adds a whole event that was scanned elsewhere.
     pub(crate) fn push_scanned(&mut self, event: Json<'_>) {
+        debug_assert_eq!(event.span().start, 0, "a nested value's offsets count from its document");
         self.starts.push((self.text.len() as u32, self.tape.len() as u32));
         self.text.extend_from_slice(event.raw());
         self.tape.extend_from_slice(event.nodes());

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use ipnet::IpNet;
+use smallvec::SmallVec;
 
 use super::Pattern;
 use super::functions::{Arithmetic, Function};
@@ -51,7 +52,8 @@ pub(crate) enum Comparison {
 pub(crate) enum Constant {
     Bool(bool),
     Number(Number),
-    Text(Box<[u8]>),
+    /// Short text is kept inline, which spares an index a cache miss for each look-up.
+    Text(SmallVec<[u8; 16]>),
 }
 
 /// Something that has a value.
@@ -216,7 +218,7 @@ impl Expr {
     pub(crate) fn footprint_bytes(&self) -> usize {
         const ALLOCATION: usize = 32;
         let literal = |constant: &Constant| match constant {
-            Constant::Text(text) => ALLOCATION + text.len(),
+            Constant::Text(text) if text.spilled() => ALLOCATION + text.len(),
             _ => 0,
         };
         let mut bytes = 0;

@@ -93,7 +93,7 @@ impl Outlets {
             connection.condemn(CloseReason::Overflow);
         }
         if let Some(times) = LOSS.admit() {
-            tracing::warn!(connection = connection.id, subscription = ?id, ?reason, times, "a consumer is losing events");
+            tracing::warn!(connection = connection.id, subscription = ?id, reason = %serde_json::json!(reason), times, "a consumer is losing events");
         }
     }
 

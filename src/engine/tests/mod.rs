@@ -52,8 +52,12 @@ impl Bench {
     }
 
     fn send(&mut self, at: i64, event: &Value) {
+        self.send_slice(at, std::slice::from_ref(event));
+    }
+
+    fn send_slice(&mut self, at: i64, events: &[Value]) {
         let mut buffer = EventBuffer::default();
-        buffer.push(event.to_string().as_bytes(), self.limits).unwrap();
+        events.iter().for_each(|event| buffer.push(event.to_string().as_bytes(), self.limits).unwrap());
         let mut record = Self::recorder(&mut self.matches, self.limits);
         self.machine.submit(&buffer, Supplier::NOBODY, LaneId(0), second(at), &mut record);
     }

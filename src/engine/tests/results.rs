@@ -95,6 +95,35 @@ fn a_match_drops_its_oldest_events_to_stay_within_the_limits() {
 }
 
 #[test]
+fn a_very_long_key_gives_way_too() {
+    let rule = "rule = { name = 'r', by = 'k', evidence = 0, sequence = 'true' }";
+    let mut bench = Bench::with_limits(rule, EventLimits { bytes: 200, depth: 4 });
+    let keys = [30, 60, 170].map(|length| "x".repeat(length));
+    keys.iter().for_each(|key| bench.send(0, &json!({"k": key})));
+    assert_eq!(bench.each("k"), json!([keys[0], null, null]));
+    assert_eq!(bench.each("key"), json!([{"k": keys[0]}, {"k": keys[1]}, {}]));
+    assert_eq!(bench.each("truncated"), json!([null, true, true]));
+}
+
+#[test]
+fn a_filter_on_seq_counts_the_matches_earlier_in_its_slice() {
+    let mut bench =
+        Bench::new("rule = [{ name = 'each', sequence = 'n == 1' }, { name = 'third', sequence = '$seq == 3' }]");
+    bench.send_slice(0, &[json!({"n": 1}), json!({"n": 2}), json!({"n": 3})]);
+    assert_eq!(bench.each("events"), json!([[{"n": 1}], [{"n": 2}]]));
+}
+
+#[test]
+fn many_keys_match_alike_in_slices() {
+    let mut bench = Bench::new("rule = { name = 'r', by = 'k', sequence = ['s == 1', 's == 2'] }");
+    for step in [1, 2] {
+        let events: Vec<_> = (0..5000).map(|key| json!({"k": key, "s": step})).collect();
+        events.chunks(64).for_each(|slice| bench.send_slice(0, slice));
+    }
+    assert_eq!((bench.each("k"), bench.state().keys), ((0..5000).collect(), 0));
+}
+
+#[test]
 fn the_least_recently_used_key_is_evicted_and_its_timer_does_not_fire() {
     let mut bench = Bench::new(
         "rule = { name = 'r', by = 'k', max_keys = 2, within = '9s', sequence = ['a', { where = 'b', absent = true }] }",
