@@ -6,8 +6,6 @@ pub const HOSTS: usize = 1000;
 /// In every event once, and in no protocol's framing. Consumers count it, which costs the same
 /// for every server.
 pub const MARK: u8 = b'~';
-/// A key's life is ten events, during nine of which it is pending.
-const STATES: [&str; 10] = ["open", "busy", "busy", "busy", "busy", "busy", "busy", "busy", "busy", "done"];
 const KEYS: usize = 111_200;
 
 /// Every value is over 70 and under 100.
@@ -27,11 +25,19 @@ pub fn plain(kind: &str, count: usize) -> impl Iterator<Item = String> {
     (0..count).map(move |number| event(kind, number, number, "busy"))
 }
 
-/// Repeated, this keeps over 100,000 keys pending, and every tenth event completes one. Keys come
+/// Repeated, this keeps over 100,000 keys pending, and every tenth event completes one: a key's
+/// life is ten events, of which three make the match and seven have the state `filler`. Keys come
 /// in a scattered order, so that no cache is flattered.
-pub fn cycles() -> impl Iterator<Item = String> {
-    (0..KEYS * STATES.len()).map(|number| {
+pub fn cycles(filler: &str) -> impl Iterator<Item = String> {
+    const LIFE: usize = 10;
+    (0..KEYS * LIFE).map(move |number| {
         let key = number % KEYS * 48_271 % KEYS;
-        event(BULK, number, key, STATES[(number / KEYS + key) % STATES.len()])
+        let state = match (number / KEYS + key) % LIFE {
+            0 => "open",
+            4 => "busy",
+            9 => "done",
+            _ => filler,
+        };
+        event(BULK, number, key, state)
     })
 }

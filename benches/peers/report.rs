@@ -49,6 +49,13 @@ impl Figures {
         }
     }
 
+    /// A ratio that has no target.
+    pub fn note(&self, name: &str, other: &str) {
+        if let ratio @ 0.0.. = self.median(name) / self.median(other) {
+            println!("     {name} / {other} = {ratio:.3}");
+        }
+    }
+
     pub fn compare(&self, name: &str, other: &str, target: &Target) {
         target.judge(&format!("{name} / {other}"), self.median(name) / self.median(other));
     }

@@ -15,6 +15,7 @@ use crate::{Result, wire};
 const HARKEN: &str = "harken";
 const CROWDED: &str = "harken, 100,000 subscriptions";
 const SEQUENCE: &str = "harken, sequence";
+const HARDER: &str = "harken, every event fits a step";
 const RELAY: &str = "idle byte relay";
 const CROWD: usize = 100_000;
 const IDLE_CONNECTIONS: usize = 10_000;
@@ -129,39 +130,48 @@ impl Settings {
         Ok(())
     }
 
-    /// Besides the consumer of every event, a second one gets every match.
     fn sequence(&self) -> Result<()> {
         let mut rates = Figures::new("1 supplier, 1 consumer; only harken also matches a sequence: million events/s");
-        let cycles = Blocks::new(Kind::Harken, events::cycles());
+        let streams = [(SEQUENCE, "idle"), (HARDER, "busy")]
+            .map(|(name, filler)| (name, Blocks::new(Kind::Harken, events::cycles(filler))));
         for kind in self.turns() {
-            if kind != Kind::Harken {
+            if kind == Kind::Harken {
+                streams
+                    .iter()
+                    .try_for_each(|(name, cycles)| self.sequence_rate(cycles).map(|rate| rates.add(name, rate)))?;
+            } else {
                 rates.add(kind.name(), self.plain_rate(kind, 1)?);
-                continue;
             }
-            let server = Server::start(kind, RULE)?;
-            let mut watcher = server.client("normal")?;
-            wire::ask(&mut watcher, b"SUB {\"from\":\"cycle\"}\n", b"\n")?;
-            let (rate, status) = std::thread::scope(|scope| {
-                scope.spawn(|| {
-                    let mut buffer = vec![0; 256 << 10];
-                    while matches!((&watcher).read(&mut buffer), Ok(1..)) {}
-                });
-                let outcome = self.rate(&server, self.load(&cycles, 1)).and_then(|rate| Ok((rate, server.status()?)));
-                watcher.shutdown(Shutdown::Both)?;
-                outcome
-            })?;
-            let [keys, matches, seen, lost] = ["/rules/0/keys", "/rules/0/matches", "/rules/0/seen", "/lanes/1/lost"]
-                .map(|path| status.pointer(path).and_then(|found| found.as_u64()));
-            // The keys that the first cycle finds half way through do not match.
-            let expected = seen.map(|seen| (seen - cycles.events()) / 10);
-            if keys < Some(100_000) || matches < expected || lost != Some(0) {
-                return Err(format!("the sequence did not do its work: {status}").into());
-            }
-            rates.add(SEQUENCE, rate);
         }
+        let best = rates.best_peer(true);
         rates.print();
-        rates.compare(SEQUENCE, rates.best_peer(true), &AtLeast(1.0));
+        rates.compare(SEQUENCE, best, &AtLeast(1.0));
+        rates.note(HARDER, best);
         Ok(())
+    }
+
+    /// Besides the consumer of every event, a second one gets every match.
+    fn sequence_rate(&self, cycles: &Blocks) -> Result<f64> {
+        let server = Server::start(Kind::Harken, RULE)?;
+        let mut watcher = server.client("normal")?;
+        wire::ask(&mut watcher, b"SUB {\"from\":\"cycle\"}\n", b"\n")?;
+        let (rate, status) = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut buffer = vec![0; 256 << 10];
+                while matches!((&watcher).read(&mut buffer), Ok(1..)) {}
+            });
+            let outcome = self.rate(&server, self.load(cycles, 1)).and_then(|rate| Ok((rate, server.status()?)));
+            watcher.shutdown(Shutdown::Both)?;
+            outcome
+        })?;
+        let paths = ["/rules/0/keys", "/rules/0/matches", "/lanes/1/accepted", "/lanes/1/lost"];
+        let [keys, matches, events, lost] = paths.map(|path| status.pointer(path).and_then(|found| found.as_u64()));
+        // The keys that the first cycle finds half way through do not match.
+        let expected = events.map(|events| (events - cycles.events()) / 10);
+        if keys < Some(100_000) || matches < expected || lost != Some(0) {
+            return Err(format!("the sequence did not do its work: {status}").into());
+        }
+        Ok(rate)
     }
 
     fn latency(&self) -> Result<()> {
@@ -202,6 +212,7 @@ impl Settings {
         }
         rates.print();
         rates.compare(HARKEN, best, &AtLeast(1.0));
+        rates.note(HARKEN, rates.best_peer(true));
         Ok(())
     }
 
