@@ -180,7 +180,7 @@ mod tests {
                     source: Source::Suppliers,
                     end: 2 * at + 2,
                 };
-                let batch = Batch::new(b"{}".repeat(64).into(), (0..64).map(record).collect(), Arc::default(), Pace::Free, &memory);
+                let batch = Batch::new(b"{}".repeat(64), (0..64).map(record).collect(), Arc::default(), Pace::Free, &memory);
                 let run = Run { batch: Arc::new(batch), mask };
                 matched.extend(run.deliveries().map(|delivery| delivery.seq));
                 if action == 0 {

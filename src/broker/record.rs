@@ -32,7 +32,7 @@ pub(super) struct Record {
 }
 
 pub(crate) struct Batch {
-    text: Box<[u8]>,
+    text: Vec<u8>,
     pub(super) records: Box<[Record]>,
     /// Of the records that came from a supplier.
     supplier: Arc<Supplier>,
@@ -71,14 +71,14 @@ pub(crate) struct Delivery<'a> {
 
 impl Batch {
     pub(super) fn new(
-        text: Box<[u8]>,
+        text: Vec<u8>,
         records: Box<[Record]>,
         supplier: Arc<Supplier>,
         pace: Pace,
         memory: &Arc<Memory>,
     ) -> Self {
         const OVERHEAD: usize = size_of::<Batch>() + 64;
-        let charge = memory.charge(OVERHEAD + text.len() + size_of_val(&*records));
+        let charge = memory.charge(OVERHEAD + text.capacity() + size_of_val(&*records));
         Self { text, records, supplier, pace, charge }
     }
 
@@ -121,7 +121,7 @@ impl Parcel {
         let mut complete = Vec::with_capacity(starts.len());
         complete.extend(records.zip(ends).map(|(record, end)| Record { end, ..record }));
         Self {
-            batch: Arc::new(Batch::new(text.into(), complete.into(), supplier.clone(), pace, memory)),
+            batch: Arc::new(Batch::new(text, complete.into(), supplier.clone(), pace, memory)),
             outputs: Vec::new(),
             clock: Moment::default(),
             charge: memory.charge(size_of::<Self>() + tape.capacity() * size_of::<Node>() + size_of_val(&*starts)),
@@ -209,8 +209,9 @@ impl Run {
         };
         let records: Box<[Record]> = positions(self.mask).map(record).collect();
         let mask = first_positions(records.len());
+        text.shrink_to_fit();
         let Batch { supplier, pace, charge, .. } = &*self.batch;
-        Self { batch: Arc::new(Batch::new(text.into(), records, supplier.clone(), *pace, charge.memory())), mask }
+        Self { batch: Arc::new(Batch::new(text, records, supplier.clone(), *pace, charge.memory())), mask }
     }
 
     /// The same events in a batch of their own.

@@ -7,11 +7,11 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use smallvec::SmallVec;
 
 use super::chain::{Chain, Link, List};
-use super::report::{Found, Report};
+use super::report::Report;
 use super::rule::{Correlation, ShapeKind, Step};
-use super::shapes::{All, Sequence, Shape, Timer, Timers, Turn};
+use super::shapes::{All, OnMatch, Sequence, Shape, Timer, Timers, Turn};
 use super::{SLICE_EVENTS, key, positions};
-use crate::event::{EventLimits, Glance, LaneId, Micros, Moment, text};
+use crate::event::{EventLimits, Glance, LaneId, Micros, Moment, Timestamp, text};
 use crate::expr::Subject;
 
 /// About as many keys as a processor's own cache holds.
@@ -162,21 +162,29 @@ impl<S: Shape> Keyed<S> {
         self.update(link, |this| this.shape.clear(&mut this.slots[link].state, &mut this.timers));
     }
 
-    fn write(&mut self, link: Link, found: Option<Found>, now: Moment, out: &mut Vec<u8>) -> Option<LaneId> {
-        let found = found?;
-        self.report.write(&self.slots[link].key, &found, now.wall, out);
-        self.counters.matches += 1;
-        found.events.last().map(|event| event.lane)
+    /// Lets `step` run the shape on a key, and writes the match that it may find.
+    fn run(
+        &mut self,
+        link: Link,
+        (time, out): (Timestamp, &mut Vec<u8>),
+        step: impl FnOnce(&mut S, &mut S::State, &mut Timers, &mut OnMatch<'_>),
+    ) -> Option<LaneId> {
+        self.update(link, |this| {
+            let (Slot { key, state }, mut lane) = (&mut this.slots[link], None);
+            step(&mut this.shape, state, &mut this.timers, &mut |found| {
+                this.report.write(key, found, time, out);
+                this.counters.matches += 1;
+                lane = found.events.last().map(|event| event.lane);
+            });
+            lane
+        })
     }
 
     /// Runs the first timer if it is due and can report nothing. Tells whether it did.
     #[inline]
     fn sweep(&mut self, now: Micros) -> bool {
         let due = self.timers.first().filter(|(timer, _)| timer.deadline < now && !self.shape.reports_on_timers());
-        due.map(|(_, link)| {
-            self.update(link, |this| this.shape.on_timer(&mut this.slots[link].state, &mut this.timers))
-        })
-        .is_some()
+        due.map(|(_, link)| self.run(link, (Timestamp(0), &mut Vec::new()), S::on_timer)).is_some()
     }
 }
 
@@ -194,19 +202,12 @@ impl<S: Shape> Matcher for Keyed<S> {
         }
         let steps = self.fitted_steps(event);
         let link = self.slot(self.shape.starts(steps))?;
-        let lane = self.update(link, |this| {
-            let mut copy = None;
-            let turn = Turn {
-                key: link,
-                steps,
-                seq: event.context.seq,
-                now: now.engine,
-                hold: &mut || copy.get_or_insert_with(|| this.report.hold(event)).clone(),
-                evicted: &mut this.counters.evicted,
-            };
-            let found = this.shape.on_event(&mut this.slots[link].state, &mut this.timers, turn);
-            this.write(link, found, now, out)
-        });
+        let mut evicted = 0;
+        let turn =
+            Turn { key: link, steps, event: self.report.evidence(event), now: now.engine, evicted: &mut evicted };
+        let lane = self
+            .run(link, (now.wall, out), |shape, state, timers, on_match| shape.on_event(state, timers, turn, on_match));
+        self.counters.evicted += evicted;
         if self.is_over(self.rule.limits.memory_bytes) {
             self.shrink_to(self.rule.limits.memory_bytes, now.engine);
         }
@@ -231,6 +232,8 @@ impl<S: Shape> Matcher for Keyed<S> {
         let own =
             |&link: &Link| self.slots[link].key.len() ^ S::bytes(&self.slots[link].state) ^ self.slots.touch(link);
         black_box(links.iter().flatten().map(own).fold(0, usize::wrapping_add));
+        let held = |&link: &Link| self.shape.touch(&self.slots[link].state, &self.timers);
+        black_box(links.iter().flatten().map(held).fold(0, usize::wrapping_add));
     }
 
     fn first_timer(&self) -> Option<Timer> {
@@ -239,10 +242,7 @@ impl<S: Shape> Matcher for Keyed<S> {
 
     fn on_timer(&mut self, now: Moment, out: &mut Vec<u8>) -> Option<LaneId> {
         let (timer, link) = self.timers.first()?;
-        self.update(link, |this| {
-            let found = this.shape.on_timer(&mut this.slots[link].state, &mut this.timers);
-            this.write(link, found, now.at_engine(timer.deadline), out)
-        })
+        self.run(link, (now.at_engine(timer.deadline).wall, out), S::on_timer)
     }
 
     fn reports_on_timers(&self) -> bool {

@@ -1,6 +1,6 @@
-//! Keeps events as evidence, and writes a match as an event.
+//! Writes a match as an event.
 
-use std::sync::Arc;
+use smallvec::SmallVec;
 
 use super::key;
 use super::rule::Correlation;
@@ -13,28 +13,26 @@ const TRUNCATED: &[u8] = br#","truncated":true"#;
 /// An event in a match lies inside the match's object and its `events` array.
 const LEVELS_ADDED: usize = 2;
 
-/// A rule's own copy of an event.
-#[derive(Clone, Debug)]
-pub(super) struct Held {
+/// An event that takes part in a match.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Evidence<'a> {
     pub(super) seq: Seq,
     pub(super) lane: LaneId,
-    /// `None` if no match could carry it.
-    text: Option<Arc<[u8]>>,
+    /// Empty if no match could carry it.
+    pub(super) text: &'a [u8],
 }
 
-impl Held {
-    /// What this adds to a rule's measured state.
-    pub(super) fn bytes(&self) -> usize {
-        const OVERHEAD: usize = 96;
-        OVERHEAD + self.text.as_ref().map_or(0, |text| text.len())
-    }
+impl Evidence<'_> {
+    /// What holding an event adds to a rule's measured state, besides its text.
+    pub(super) const OVERHEAD_BYTES: usize = 96;
 }
 
 /// The events that took part in a match.
-pub(super) struct Found {
+#[derive(Default)]
+pub(super) struct Found<'a> {
     pub(super) count: u64,
     /// In order: all of them, or at least the last `evidence` and at least one.
-    pub(super) events: Vec<Held>,
+    pub(super) events: SmallVec<[Evidence<'a>; 8]>,
 }
 
 /// The form of one rule's matches.
@@ -62,15 +60,16 @@ impl Report {
         }
     }
 
-    pub(super) fn hold(&self, event: &Subject<'_>) -> Held {
+    /// What is worth keeping of `event`.
+    pub(super) fn evidence<'a>(&self, event: &Subject<'a>) -> Evidence<'a> {
         let room = self.limits.depth.saturating_sub(LEVELS_ADDED);
         let fits = event.json.nodes().len() <= room || event.json.depth() <= room;
-        let text = (fits && self.evidence > 0).then(|| event.json.raw().into());
-        Held { seq: event.context.seq, lane: event.context.lane, text }
+        let text = if fits && self.evidence > 0 { event.json.raw() } else { &[] };
+        Evidence { seq: event.context.seq, lane: event.context.lane, text }
     }
 
     /// Replaces `out` with the match.
-    pub(super) fn write(&self, key: &[u8], found: &Found, time: Timestamp, out: &mut Vec<u8>) {
+    pub(super) fn write(&self, key: &[u8], found: &Found<'_>, time: Timestamp, out: &mut Vec<u8>) {
         // A key can be nearly as large as an event. Then its repeat goes, and if need be the key.
         let mut forms = [(key, true), (key, false), (&[][..], false)].into_iter();
         let is_whole = forms.position(|(key, repeat_key)| {
@@ -81,17 +80,17 @@ impl Report {
         // Each event is charged a comma, which leaves one over for the closing bracket.
         let room = self.limits.bytes.saturating_sub(out.len() + 1);
         let fitting = |mut room: usize| {
-            let mut fits = |held: &&Held| {
-                let left = held.text.as_ref().and_then(|text| room.checked_sub(text.len() + 1));
+            let mut fits = |event: &&Evidence<'_>| {
+                let left = room.checked_sub(event.text.len() + 1).filter(|_| !event.text.is_empty());
                 left.inspect(|&left| room = left).is_some()
             };
             wanted.iter().rev().take_while(&mut fits).count()
         };
         let truncated = !is_whole || fitting(room) < wanted.len();
         let carried = if truncated { fitting(room.saturating_sub(TRUNCATED.len())) } else { wanted.len() };
-        for (index, text) in wanted[wanted.len() - carried..].iter().flat_map(|held| &held.text).enumerate() {
+        for (index, event) in wanted[wanted.len() - carried..].iter().enumerate() {
             out.extend((index > 0).then_some(b','));
-            out.extend_from_slice(text);
+            out.extend_from_slice(event.text);
         }
         out.push(b']');
         out.extend_from_slice(if truncated { TRUNCATED } else { b"" });

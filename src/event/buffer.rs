@@ -159,9 +159,13 @@ impl EventBuffer {
     /// tapes likewise, and where each event begins in both. It keeps room for as much again.
     pub(crate) fn detach(&mut self) -> (Vec<u8>, Vec<Node>, Vec<(u32, u32)>) {
         fn take<T>(used: &mut Vec<T>, spare: usize) -> Vec<T> {
-            let fresh = Vec::with_capacity(used.len().min(KEPT_BYTES / size_of::<T>()) + spare);
-            std::mem::replace(used, fresh)
+            // An eighth more, since outgrowing the room means a copy.
+            let room = (used.len() + used.len() / 8).min(KEPT_BYTES / size_of::<T>()) + spare;
+            if used.capacity() > 2 * room {
+                used.shrink_to_fit();
+            }
+            std::mem::replace(used, Vec::with_capacity(room))
         }
-        (take(&mut self.text, 4 * LOOKAHEAD), take(&mut self.tape, 0), take(&mut self.starts, 0))
+        (take(&mut self.text, LOOKAHEAD), take(&mut self.tape, 0), take(&mut self.starts, 0))
     }
 }

@@ -1,19 +1,29 @@
 //! Matches when every step has been seen, in any order.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use super::{Shape, Timers, Turn};
+use super::{OnMatch, Shape, Timers, Turn};
 use crate::engine::chain::Link;
-use crate::engine::report::{Found, Held};
+use crate::engine::report::{Evidence, Found};
 use crate::engine::rule::Correlation;
-use crate::event::Micros;
+use crate::event::{LaneId, Micros, Seq};
 
 const STEP_BYTES: usize = 32;
 
 struct Remembered {
-    event: Held,
+    seq: Seq,
+    lane: LaneId,
+    /// Shared by the steps that the event fits.
+    text: Arc<[u8]>,
     /// The last moment at which it counts.
     deadline: Option<Micros>,
+}
+
+impl Remembered {
+    fn bytes(&self) -> usize {
+        Evidence::OVERHEAD_BYTES + self.text.len()
+    }
 }
 
 pub(in crate::engine) struct State {
@@ -34,6 +44,14 @@ impl All {
     }
 }
 
+/// An event counts for every step that it fits, and is listed once.
+fn distinct<'a>(events: impl Iterator<Item = Evidence<'a>>) -> Found<'a> {
+    let mut found = Found { count: 0, events: events.collect() };
+    found.events.sort_by_key(|event| event.seq);
+    found.events.dedup_by_key(|event| event.seq);
+    Found { count: found.events.len() as u64, ..found }
+}
+
 impl Shape for All {
     type State = State;
 
@@ -45,14 +63,15 @@ impl Shape for All {
         steps != 0
     }
 
-    fn new_state(&self) -> State {
+    fn new_state(&mut self) -> State {
         State { steps: self.times.iter().map(|_| VecDeque::new()).collect(), event_bytes: 0, timer: None }
     }
 
-    fn on_event(&mut self, state: &mut State, timers: &mut Timers, turn: Turn<'_>) -> Option<Found> {
+    fn on_event(&mut self, state: &mut State, timers: &mut Timers, turn: Turn<'_>, on_match: &mut OnMatch<'_>) {
         if turn.steps == 0 {
-            return None;
+            return;
         }
+        let (Evidence { seq, lane, .. }, text) = (turn.event, Arc::<[u8]>::from(turn.event.text));
         let mut complete = true;
         for (index, (events, &times)) in state.steps.iter_mut().zip(&self.times).enumerate() {
             let fits = turn.steps >> index & 1 != 0;
@@ -60,38 +79,39 @@ impl Shape for All {
                 if events.len() + usize::from(fits) <= times && oldest.deadline.is_none_or(|last| last >= turn.now) {
                     break;
                 }
-                state.event_bytes -= oldest.event.bytes();
+                state.event_bytes -= oldest.bytes();
                 events.pop_front();
             }
             if fits {
-                let event = (turn.hold)();
+                let event = Remembered { seq, lane, text: text.clone(), deadline: timers.deadline(turn.now) };
                 state.event_bytes += event.bytes();
                 events.reserve_exact(usize::from(events.capacity() == 0));
-                events.push_back(Remembered { event, deadline: timers.deadline(turn.now) });
+                events.push_back(event);
             }
             complete &= events.len() == times;
         }
         if !complete {
             timers.cancel(state.timer);
-            state.timer = timers.set(turn.key, turn.now, turn.seq);
-            return None;
+            state.timer = timers.set(turn.key, turn.now, seq);
+            return;
         }
-        let mut events: Vec<Held> =
-            state.steps.iter_mut().flat_map(|step| step.drain(..)).map(|kept| kept.event).collect();
-        events.sort_by_key(|event| event.seq);
-        events.dedup_by_key(|event| event.seq);
+        let evidence =
+            state.steps.iter().flatten().map(|kept| Evidence { seq: kept.seq, lane: kept.lane, text: &kept.text });
+        on_match(&distinct(evidence));
         self.clear(state, timers);
-        Some(Found { count: events.len() as u64, events })
     }
 
-    fn on_timer(&mut self, state: &mut State, timers: &mut Timers) -> Option<Found> {
+    fn on_timer(&mut self, state: &mut State, timers: &mut Timers, _: &mut OnMatch<'_>) {
         self.clear(state, timers);
-        None
+    }
+
+    fn touch(&self, state: &State, timers: &Timers) -> usize {
+        state.steps[0].len() ^ timers.touch(state.timer)
     }
 
     fn evict(&mut self, state: &mut State, timers: &mut Timers) {
         let crowded = state.steps.iter_mut().max_by_key(|events| events.len());
-        state.event_bytes -= crowded.and_then(VecDeque::pop_front).map_or(0, |oldest| oldest.event.bytes());
+        state.event_bytes -= crowded.and_then(VecDeque::pop_front).map_or(0, |oldest| oldest.bytes());
         if state.event_bytes == 0 {
             self.clear(state, timers);
         }

@@ -1,43 +1,51 @@
 //! The events that one key's attempts have used, stored once for all attempts that share them.
 
 use std::collections::VecDeque;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use hashbrown::HashMap;
 
-use crate::engine::report::{Found, Held};
-use crate::event::Seq;
+use crate::engine::report::{Evidence, Found};
+use crate::event::{LaneId, Seq};
 
 /// Entries that a history may gain, beyond doubling, before it is tidied.
 const SLACK: usize = 32;
+const CACHE_LINE: usize = 64;
+/// A history with no more room than this is worth using again.
+const REUSED_BYTES: usize = 512;
+const REUSED_ENTRIES: usize = 4;
 
 struct Entry {
-    event: Held,
+    seq: Seq,
     /// The event belongs to every attempt that began from `first_user` to `last_user`.
     first_user: Seq,
     last_user: Seq,
     /// How many events this stands for: itself, and earlier ones that no match would list.
     weight: u64,
+    /// Where its text begins in the history's. Entries for one event share that.
+    start: usize,
+    length: u32,
+    lane: LaneId,
 }
 
 #[derive(Default)]
 pub(super) struct History {
     entries: VecDeque<Entry>,
+    /// One block, so that a match reads its events from adjacent memory.
+    text: Vec<u8>,
     bytes: usize,
     /// How many entries were left by the last tidying.
     kept: u32,
 }
 
 impl Entry {
-    fn is_used_by(&self, start: Seq) -> bool {
-        (self.first_user..=self.last_user).contains(&start)
+    fn range(&self) -> Range<usize> {
+        self.start..self.start + self.length as usize
     }
-}
 
-fn gather(weighted: impl Iterator<Item = (u64, Held)>) -> Found {
-    let mut count = 0;
-    let events = weighted.inspect(|(weight, _)| count += weight).map(|(_, event)| event).collect();
-    Found { count, events }
+    fn bytes(&self) -> usize {
+        Evidence::OVERHEAD_BYTES + self.length as usize
+    }
 }
 
 impl History {
@@ -45,35 +53,56 @@ impl History {
         self.bytes
     }
 
-    pub(super) fn push(&mut self, event: Held, users: RangeInclusive<Seq>) {
-        // Most keys hold few events, and a deque would start with room for four.
-        if self.entries.capacity() == 0 {
-            self.entries.reserve_exact(3);
-        }
-        self.bytes += event.bytes();
-        self.entries.push_back(Entry { event, first_user: *users.start(), last_user: *users.end(), weight: 1 });
+    pub(super) fn push(&mut self, event: Evidence<'_>, users: RangeInclusive<Seq>) {
+        let shared = self.entries.back().filter(|last| last.seq == event.seq).map(|last| last.start);
+        let start = shared.unwrap_or_else(|| {
+            self.text.extend_from_slice(event.text);
+            self.text.len() - event.text.len()
+        });
+        let (Evidence { seq, lane, .. }, (first_user, last_user)) = (event, users.into_inner());
+        let entry = Entry { seq, first_user, last_user, weight: 1, start, length: event.text.len() as u32, lane };
+        self.bytes += entry.bytes();
+        // Many keys only ever hold one event, and a deque would start with room for four.
+        self.entries.reserve_exact(usize::from(self.entries.capacity() == 0));
+        self.entries.push_back(entry);
     }
 
     /// The events of the attempt that began at `start` and last advanced at `last`.
-    pub(super) fn of(&self, start: Seq, last: Seq) -> Found {
-        let entries = self.entries.iter().take_while(|entry| entry.event.seq <= last);
-        gather(entries.filter(|entry| entry.is_used_by(start)).map(|entry| (entry.weight, entry.event.clone())))
+    pub(super) fn of(&self, start: Seq, last: Seq) -> Found<'_> {
+        let mut found = Found::default();
+        for entry in self.entries.iter().take_while(|entry| entry.seq <= last) {
+            if (entry.first_user..=entry.last_user).contains(&start) {
+                found.count += entry.weight;
+                found.events.push(Evidence { seq: entry.seq, lane: entry.lane, text: &self.text[entry.range()] });
+            }
+        }
+        found
     }
 
-    /// The events of the attempt that began at `start`, when all attempts end.
-    pub(super) fn finish(&mut self, start: Seq) -> Found {
-        let entries = std::mem::take(self).entries.into_iter();
-        gather(entries.filter(|entry| entry.is_used_by(start)).map(|entry| (entry.weight, entry.event)))
+    /// Empties the history. Returns its room, if that is small enough for any key to take over.
+    pub(super) fn clear(&mut self) -> Option<Self> {
+        let Self { mut entries, mut text, .. } = std::mem::take(self);
+        entries.clear();
+        text.clear();
+        let is_small = (1..=REUSED_ENTRIES).contains(&entries.capacity()) && text.capacity() <= REUSED_BYTES;
+        is_small.then_some(Self { entries, text, bytes: 0, kept: 0 })
+    }
+
+    /// Reads the latest part, so that it is in the cache. The result means nothing.
+    pub(super) fn touch(&self) -> usize {
+        let text =
+            self.text.iter().rev().step_by(CACHE_LINE).take(REUSED_BYTES / CACHE_LINE).map(|&byte| usize::from(byte));
+        text.chain(self.entries.iter().rev().take(2).map(|entry| entry.start)).sum()
     }
 
     /// Drops the leading entries that belong only to attempts older than `oldest`.
     pub(super) fn forget_before(&mut self, oldest: Seq) {
         while let Some(entry) = self.entries.pop_front_if(|entry| entry.last_user < oldest) {
-            self.bytes -= entry.event.bytes();
+            self.bytes -= entry.bytes();
             self.kept = self.kept.saturating_sub(1);
         }
-        if self.entries.capacity() > 4 * self.entries.len() + SLACK {
-            self.entries.shrink_to(2 * self.entries.len());
+        if self.entries.front().is_some_and(|first| first.start > self.text.len() / 2) {
+            self.compact();
         }
     }
 
@@ -103,8 +132,24 @@ impl History {
             }
         }
         kept.reverse();
-        self.bytes = kept.iter().map(|entry| entry.event.bytes()).sum();
+        self.bytes = kept.iter().map(Entry::bytes).sum();
         self.kept = kept.len() as u32;
         self.entries = kept.into();
+        self.compact();
+    }
+
+    /// Gives back the text that no entry uses.
+    fn compact(&mut self) {
+        let (mut end, mut previous) = (0, None);
+        for entry in &mut self.entries {
+            if previous.replace(entry.seq) != Some(entry.seq) {
+                self.text.copy_within(entry.range(), end);
+                end += entry.length as usize;
+            }
+            entry.start = end - entry.length as usize;
+        }
+        self.text.truncate(end);
+        self.text.shrink_to(2 * end);
+        self.entries.shrink_to(2 * self.entries.len());
     }
 }

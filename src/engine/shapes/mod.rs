@@ -10,21 +10,22 @@ pub(super) use sequence::Sequence;
 pub(super) use timers::{Timer, Timers};
 
 use super::chain::Link;
-use super::report::{Found, Held};
-use crate::event::{Micros, Seq};
+use super::report::{Evidence, Found};
+use crate::event::Micros;
 
 /// One event, as a shape sees it.
 pub(super) struct Turn<'a> {
     pub(super) key: Link,
     /// Bit n is set if the event fits step n.
     pub(super) steps: u64,
-    pub(super) seq: Seq,
+    pub(super) event: Evidence<'a>,
     pub(super) now: Micros,
-    /// Copies the event. The copy is made once, however often it is asked for.
-    pub(super) hold: &'a mut dyn FnMut() -> Held,
     /// Counts what the shape dropped to stay within `max_attempts`.
     pub(super) evicted: &'a mut u64,
 }
+
+/// Takes a match, whose events are borrowed from the state that is about to forget them.
+pub(super) type OnMatch<'a> = dyn FnMut(&Found<'_>) + 'a;
 
 /// The logic of a shape. Keys, limits and the form of a match are the same for all.
 pub(super) trait Shape: Send {
@@ -37,18 +38,22 @@ pub(super) trait Shape: Send {
     /// Whether an event that fits `steps` gives a key without state something to remember.
     fn starts(&self, steps: u64) -> bool;
 
-    fn new_state(&self) -> Self::State;
+    fn new_state(&mut self) -> Self::State;
 
-    fn on_event(&mut self, state: &mut Self::State, timers: &mut Timers, turn: Turn<'_>) -> Option<Found>;
+    fn on_event(&mut self, state: &mut Self::State, timers: &mut Timers, turn: Turn<'_>, on_match: &mut OnMatch<'_>);
 
     /// The earliest of this key's timers is due. It must be cancelled.
-    fn on_timer(&mut self, state: &mut Self::State, timers: &mut Timers) -> Option<Found>;
+    fn on_timer(&mut self, state: &mut Self::State, timers: &mut Timers, on_match: &mut OnMatch<'_>);
 
     /// Drops the least valuable thing that is remembered.
     fn evict(&mut self, state: &mut Self::State, timers: &mut Timers);
 
     /// Forgets everything, and cancels the key's timers.
     fn clear(&mut self, state: &mut Self::State, timers: &mut Timers);
+
+    /// Reads what the key's next event is likely to need, so that it is in the cache. The result
+    /// means nothing.
+    fn touch(&self, state: &Self::State, timers: &Timers) -> usize;
 
     /// The measure of what `state` holds. Zero if, and only if, nothing is pending.
     fn bytes(state: &Self::State) -> usize;

@@ -6,13 +6,13 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::history::History;
-use super::{Shape, Timers, Turn};
+use super::{OnMatch, Shape, Timers, Turn};
 use crate::engine::chain::{Chain, Link, List};
-use crate::engine::report::Found;
 use crate::engine::rule::Correlation;
 use crate::event::{Micros, Seq};
 
 const ATTEMPT_BYTES: usize = 96;
+const SPARES: usize = 16;
 
 /// A place where attempts wait: before a step that must occur, or for a last `absent` to run out.
 /// Sets of steps are bit masks.
@@ -57,6 +57,8 @@ pub(in crate::engine) struct State {
 pub(in crate::engine) struct Sequence {
     stages: Vec<Stage>,
     attempts: Chain<Attempt>,
+    /// The room of histories that have just ended. It is still in the cache, unlike a new block.
+    spares: Vec<History>,
     max_attempts: usize,
     evidence: usize,
 }
@@ -75,7 +77,13 @@ impl Sequence {
             }
         }
         stages.extend((stage.forbidden != 0).then_some(stage));
-        Self { stages, attempts: Chain::default(), max_attempts: rule.limits.attempts, evidence: rule.evidence }
+        Self {
+            stages,
+            attempts: Chain::default(),
+            spares: Vec::new(),
+            max_attempts: rule.limits.attempts,
+            evidence: rule.evidence,
+        }
     }
 
     /// The oldest attempt, and its stage.
@@ -111,11 +119,11 @@ impl Sequence {
     }
 
     /// Lets go of the events that ended attempts held.
-    fn release(&self, state: &mut State) {
+    fn release(&mut self, state: &mut State) {
         match Self::oldest(state) {
             _ if !std::mem::take(&mut state.has_ended_some) => {}
             Some((_, link)) => state.history.forget_before(self.attempts[link].start),
-            None => state.history = History::default(),
+            None => self.spares.extend(state.history.clear().filter(|_| self.spares.len() < SPARES)),
         }
         if state.history.is_untidy() {
             let living = state.queues.iter().rev().flat_map(|queue| self.attempts.iter(queue.attempts));
@@ -126,14 +134,14 @@ impl Sequence {
 
     fn begin(&mut self, state: &mut State, timers: &mut Timers, turn: &Turn<'_>) {
         let queue = &mut state.queues[0];
-        let timer = timers.set(turn.key, turn.now, turn.seq);
-        let attempt = Attempt { start: turn.seq, last: turn.seq, entered: queue.fitted, timer };
+        let timer = timers.set(turn.key, turn.now, turn.event.seq);
+        let attempt = Attempt { start: turn.event.seq, last: turn.event.seq, entered: queue.fitted, timer };
         self.attempts.push_back(&mut queue.attempts, attempt);
         state.attempts += 1;
     }
 
     /// Applies the event to the attempts at one stage. Returns the start of one that completes.
-    fn visit(&mut self, state: &mut State, timers: &mut Timers, index: usize, turn: &mut Turn<'_>) -> Option<Seq> {
+    fn visit(&mut self, state: &mut State, timers: &mut Timers, index: usize, turn: &Turn<'_>) -> Option<Seq> {
         let stage = self.stages[index];
         if turn.steps & stage.forbidden != 0 {
             while let Some(link) = self.last_fresh(&state.queues[index]) {
@@ -143,12 +151,12 @@ impl Sequence {
         let queue = state.queues[index];
         let (oldest, youngest) = (queue.attempts.front?, queue.attempts.back?);
         if turn.steps & stage.awaited != 0 {
-            state.history.push((turn.hold)(), self.attempts[oldest].start..=self.attempts[youngest].start);
-            return self.advance(state, index, turn.seq);
+            state.history.push(turn.event, self.attempts[oldest].start..=self.attempts[youngest].start);
+            return self.advance(state, index, turn.event.seq);
         }
         let collects = turn.steps & stage.collected != 0 && self.is_fresh(&queue, youngest);
         if collects {
-            state.history.push((turn.hold)(), queue.fresh_from..=self.attempts[youngest].start);
+            state.history.push(turn.event, queue.fresh_from..=self.attempts[youngest].start);
         }
         while let Some(link) = state.queues[index].attempts.front.filter(|_| stage.next) {
             if collects && self.is_fresh(&queue, link) {
@@ -192,26 +200,25 @@ impl Shape for Sequence {
         steps & self.stages[0].awaited != 0
     }
 
-    fn new_state(&self) -> State {
+    fn new_state(&mut self) -> State {
         State {
             queues: smallvec![Queue::default(); self.stages.len()],
             attempts: 0,
             has_ended_some: false,
-            history: History::default(),
+            history: self.spares.pop().unwrap_or_default(),
         }
     }
 
-    fn on_event(&mut self, state: &mut State, timers: &mut Timers, mut turn: Turn<'_>) -> Option<Found> {
+    fn on_event(&mut self, state: &mut State, timers: &mut Timers, turn: Turn<'_>, on_match: &mut OnMatch<'_>) {
         self.expire(state, timers, turn.now);
         // The last stage first, so that no attempt uses the event twice.
         for index in (0..self.stages.len()).rev() {
             if index == 0 && self.starts(turn.steps) {
                 self.begin(state, timers, &turn);
             }
-            if let Some(start) = self.visit(state, timers, index, &mut turn) {
-                let found = state.history.finish(start);
-                self.clear(state, timers);
-                return Some(found);
+            if let Some(start) = self.visit(state, timers, index, &turn) {
+                on_match(&state.history.of(start, turn.event.seq));
+                return self.clear(state, timers);
             }
         }
         if state.attempts as usize > self.max_attempts {
@@ -219,17 +226,18 @@ impl Shape for Sequence {
             *turn.evicted += 1;
         }
         self.release(state);
-        None
     }
 
-    fn on_timer(&mut self, state: &mut State, timers: &mut Timers) -> Option<Found> {
-        let (stage, link) = Self::oldest(state)?;
+    fn on_timer(&mut self, state: &mut State, timers: &mut Timers, on_match: &mut OnMatch<'_>) {
+        let Some((stage, link)) = Self::oldest(state) else { return };
         let Attempt { start, last, .. } = self.attempts[link];
-        let found = (self.stages[stage].awaited == 0).then(|| state.history.of(start, last));
-        let used_up = if found.is_some() { last } else { start };
+        let is_complete = self.stages[stage].awaited == 0;
+        if is_complete {
+            on_match(&state.history.of(start, last));
+        }
+        let used_up = if is_complete { last } else { start };
         self.end_oldest_while(state, timers, |attempt, _| attempt.start <= used_up);
         self.release(state);
-        found
     }
 
     fn evict(&mut self, state: &mut State, timers: &mut Timers) {
@@ -244,6 +252,11 @@ impl Shape for Sequence {
     fn clear(&mut self, state: &mut State, timers: &mut Timers) {
         self.end_oldest_while(state, timers, |_, _| true);
         self.release(state);
+    }
+
+    fn touch(&self, state: &State, timers: &Timers) -> usize {
+        let attempt = |(_, link)| self.attempts.touch(link) ^ timers.touch(self.attempts[link].timer);
+        Self::oldest(state).map_or(0, attempt) ^ state.history.touch()
     }
 
     fn bytes(state: &State) -> usize {

@@ -42,6 +42,10 @@ impl Timers {
         timer.is_some_and(|link| self.chain[link].0.deadline < now)
     }
 
+    pub(super) fn touch(&self, timer: Option<Link>) -> usize {
+        timer.map_or(0, |link| self.chain[link].0.cause.0 as usize ^ self.chain.touch(link))
+    }
+
     pub(super) fn cancel(&mut self, timer: Option<Link>) {
         if let Some(link) = timer {
             self.chain.remove(&mut self.list, link);
