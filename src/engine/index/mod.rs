@@ -34,9 +34,9 @@ impl Filter {
 
     /// Roughly the memory that the filter takes once it is in one index.
     pub(crate) fn footprint_bytes(&self) -> usize {
-        const STEP_BYTES: usize = 128;
-        let steps: usize = plan::routes(&self.0).iter().map(|route| route.steps.len()).sum();
-        size_of::<Entry>() + self.0.footprint_bytes() + steps * STEP_BYTES
+        let steps: usize =
+            plan::routes(&self.0).iter().flat_map(|route| &route.steps).map(plan::Step::footprint_bytes).sum();
+        size_of::<Entry>() + self.0.footprint_bytes() + steps
     }
 }
 

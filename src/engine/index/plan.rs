@@ -12,6 +12,9 @@ use crate::expr::{Comparison, Constant, Expr, Field, Operand, Pattern, Test};
 /// The most routes that multiplying out `and` over `or` may give.
 const MAX_PRODUCT: usize = 64;
 const MAX_STEPS: usize = 5;
+/// The longest field name or literal that a step holds. A step can be copied into every route of
+/// a long list, so a filter would otherwise take memory by the square of its length.
+const MAX_STEP_BYTES: usize = 128;
 
 /// A test that a table can answer for many filters at once.
 #[derive(Clone, Debug)]
@@ -71,6 +74,22 @@ impl Probe<'_> {
     }
 }
 
+impl Step<'_> {
+    /// Roughly what the step takes in a tree, with the table that it may be the first in.
+    pub(super) fn footprint_bytes(&self) -> usize {
+        const NODE_AND_TABLE: usize = 256;
+        const TRIE_STATE: usize = 32;
+        let name = if let Field::Event(path) = self.field { path.keys().len() } else { 0 };
+        NODE_AND_TABLE
+            + name
+            + match &self.probe {
+                Probe::Equal(Scalar::Text(text)) => text.len(),
+                Probe::Text(_, text) => NODE_AND_TABLE + TRIE_STATE * text.len().min(MAX_TEXT_BYTES),
+                _ => 0,
+            }
+    }
+}
+
 impl<'a> Route<'a> {
     /// The route that every event passes.
     fn open(exact: bool) -> Self {
@@ -78,7 +97,14 @@ impl<'a> Route<'a> {
     }
 
     fn of(field: &'a Field, probe: Probe<'a>, exact: bool) -> Self {
-        Self { steps: smallvec![Step { field, probe }], exact }
+        match (field, probe) {
+            (Field::Event(path), _) if path.keys().len() > MAX_STEP_BYTES => Self::open(false),
+            // Long names and addresses mostly differ at their ends.
+            (_, Probe::Equal(Scalar::Text(text))) if text.len() > MAX_STEP_BYTES => {
+                Self::of(field, Probe::Text(Place::End, text.into()), false)
+            }
+            (_, probe) => Self { steps: smallvec![Step { field, probe }], exact },
+        }
     }
 
     /// Steps are kept in one order, so that filters with tests in common share nodes.
@@ -111,7 +137,10 @@ fn conjunction(terms: &[Expr]) -> Vec<Route<'_>> {
     factors.sort_by_key(Vec::len);
     // The longest list of values tells most, so it is the one that is never left out.
     let is_long_list = |factor: &mut Vec<Route<'_>>| {
-        factor.len() > 1 && factor.iter().all(|route| route.steps[0].probe.kind() < ProbeKind::Interval)
+        factor.len() > 1
+            && factor
+                .iter()
+                .all(|route| route.steps.first().is_some_and(|step| step.probe.kind() < ProbeKind::Interval))
     };
     if let Some(longest) = factors.pop_if(is_long_list) {
         factors.insert(factors.partition_point(|factor| factor.len() <= 1), longest);
@@ -164,7 +193,9 @@ fn pattern_routes<'a>(field: &'a Field, pattern: &'a Pattern) -> Vec<Route<'a>> 
         Pattern::EndsWith(text) => vec![part(Place::End, Cow::Borrowed(text), true)],
         Pattern::Contains(text) => vec![part(Place::Anywhere, Cow::Borrowed(&text.source), true)],
         Pattern::Under(parent) => {
-            let child = |separator: &[u8]| part(Place::Start, [parent, separator].concat().into(), true);
+            let child = |separator: &[u8]| {
+                part(Place::Start, [&parent[..parent.len().min(MAX_TEXT_BYTES)], separator].concat().into(), true)
+            };
             vec![equal(parent), child(b"."), child(b"/")]
         }
         Pattern::Regex(regex) if regex.searcher.required.is_empty() => vec![Route::of(field, Probe::Exists, false)],

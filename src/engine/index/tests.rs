@@ -7,7 +7,7 @@ use crate::event::{Context, EventBuffer, EventLimits};
 use crate::testing::{self, generate};
 
 fn filter(source: &str) -> Filter {
-    Filter::new(crate::expr::parse(source, usize::MAX).unwrap())
+    Filter::new(crate::expr::parse(source, &crate::expr::Allowance::new(usize::MAX)).unwrap())
 }
 
 fn scanned(event: &str) -> EventBuffer {
@@ -123,6 +123,24 @@ fn equal_filters_share_an_entry() {
 fn and_over_or_is_not_multiplied_out() {
     let source = (0..200).map(|n| format!("(a{n} == 1 or b{n} == 2)")).collect::<Vec<_>>().join(" and ");
     assert_eq!(plan::routes(&filter(&source).0).len(), 64);
+}
+
+#[test]
+fn a_long_literal_or_name_is_not_copied_for_each_item_of_a_list() {
+    let (long, list) = ("x".repeat(20_000), (0..1000).map(|n| format!("{n},")).collect::<String>());
+    let buffer = scanned(&format!(r#"{{"a":7,"z":"{long}","{long}":1}}"#));
+    let event = Subject { json: buffer.get(0), context: Context::NONE };
+    for (test, passes) in [
+        (format!("z == '{long}'"), true),
+        (format!("z == 'y{long}'"), false),
+        (format!("z under '{long}'"), true),
+        (format!("{long} in [1, 2]"), true),
+    ] {
+        let (filter, mut index) = (filter(&format!("a in [{list}] and {test}")), Index::default());
+        assert!(filter.footprint_bytes() < 4 << 20);
+        index.add(&filter, 0);
+        assert_eq!(found(&mut index, &event).len(), usize::from(passes));
+    }
 }
 
 #[test]
