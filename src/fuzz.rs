@@ -57,7 +57,7 @@ fn assert_same(found: &Value<'_>, expected: &serde_json::Value) {
 pub fn expression(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     let (source, event) = text.split_once('\n').unwrap_or((&text, r#"{"a":[1,"a"],"b":{"a":2.5},"c":"10.0.0.1"}"#));
-    let expression = match crate::expr::parse(source, 4096) {
+    let expression = match crate::expr::parse(source, &crate::expr::Allowance::new(4096)) {
         Ok(expression) => expression,
         Err(error) => return assert!(source.get(error.span).is_some()),
     };

@@ -59,7 +59,7 @@ impl Subscribe {
             subscription.keys = serde_json::from_slice(&json).map_err(Exit::failed)?;
         }
         if let Some(source) = &self.expression {
-            expr::parse(source, Limits::HIGHEST_EXPRESSION_BYTES).map_err(|error| {
+            expr::parse(source, &expr::Allowance::new(Limits::HIGHEST_EXPRESSION_BYTES)).map_err(|error| {
                 Exit::Usage(Problem::in_expression(error, source, 0..source.len()).render("expression", source))
             })?;
             let both = subscription

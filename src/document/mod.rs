@@ -16,7 +16,7 @@ pub(crate) use problem::{Cause, Problem};
 pub(crate) use table::Table;
 
 use crate::event::{Number, text};
-use crate::expr::{self, Expr, Field};
+use crate::expr::{self, Allowance, Expr, Field};
 
 pub(crate) type Checked<T> = Result<T, Problem>;
 
@@ -145,11 +145,11 @@ impl Item {
         })
     }
 
-    pub(crate) fn expression(&self, max_bytes: usize) -> Checked<Expr> {
+    pub(crate) fn expression(&self, allowance: &Allowance) -> Checked<Expr> {
         match &self.content {
             Content::Bool(truth) => Ok(Expr::Constant(*truth)),
             Content::Text(source) => {
-                expr::parse(source, max_bytes).map_err(|error| Problem::in_expression(error, source, self.span.clone()))
+                expr::parse(source, allowance).map_err(|error| Problem::in_expression(error, source, self.span.clone()))
             }
             _ => Err(self.expected("an expression in a string")),
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Filter;
 use crate::document::{Checked, Content, Item, Table};
 use crate::event::Micros;
-use crate::expr::{Expr, Field};
+use crate::expr::{Allowance, Expr, Field};
 
 /// One bit of a word stands for each step.
 const MAX_STEPS: usize = 64;
@@ -89,8 +89,9 @@ impl Rule {
     ];
 
     pub(crate) fn read(table: Table<'_>, role: Role, expression_bytes: usize) -> Checked<Self> {
-        let filter = table.get("where", |item| item.expression(expression_bytes))?.unwrap_or(Expr::Constant(true));
-        let correlation = Correlation::read(table, role, expression_bytes)?;
+        let allowance = &Allowance::new(expression_bytes);
+        let filter = table.get("where", |item| item.expression(allowance))?.unwrap_or(Expr::Constant(true));
+        let correlation = Correlation::read(table, role, allowance)?;
         let relevant = correlation.as_ref().map(Correlation::relevant);
         Ok(Self {
             name: table.get("name", read_name)?,
@@ -119,7 +120,7 @@ fn read_from(item: &Item) -> Checked<Vec<Name>> {
 }
 
 impl Correlation {
-    fn read(table: Table<'_>, role: Role, expression_bytes: usize) -> Checked<Option<Self>> {
+    fn read(table: Table<'_>, role: Role, allowance: &Allowance) -> Checked<Option<Self>> {
         let by = table.get("by", |item| item.fields(MAX_KEY_FIELDS))?.unwrap_or_default();
         let (shape, key) = match (table.item("sequence"), table.item("all")) {
             (Some(_), Some(_)) => {
@@ -142,12 +143,12 @@ impl Correlation {
             if !(1..=MAX_STEPS).contains(&item.list().len()) {
                 return Err(item.problem(format!("a shape has 1 to {MAX_STEPS} steps")));
             }
-            let read = |item| Step::read(item, shape, limits.attempts, expression_bytes);
+            let read = |item| Step::read(item, shape, limits.attempts, allowance);
             let steps = item.list().iter().map(read).collect::<Checked<Vec<Step>>>()?;
             check_places(&steps, item.list(), within.is_some())?;
             Ok(steps)
         })?;
-        let unless = table.get("unless", |item| item.expression(expression_bytes))?;
+        let unless = table.get("unless", |item| item.expression(allowance))?;
         let evidence = table.get("evidence", |item| item.integer(0..=1_000_000))?.unwrap_or(100);
         Ok(Some(Self { shape, steps, by, within, unless, evidence, limits }))
     }
@@ -191,9 +192,9 @@ fn check_places(steps: &[Step], items: &[Item], has_within: bool) -> Checked<()>
 }
 
 impl Step {
-    fn read(item: &Item, shape: ShapeKind, max_times: usize, expression_bytes: usize) -> Checked<Self> {
+    fn read(item: &Item, shape: ShapeKind, max_times: usize, allowance: &Allowance) -> Checked<Self> {
         if !matches!(item.content, Content::Table(_)) {
-            let test = item.expression(expression_bytes)?;
+            let test = item.expression(allowance)?;
             return Ok(Self { test, times: 1, repeat: false, next: false, absent: false });
         }
         let ordering: &[&str] = if shape == ShapeKind::Sequence { &["repeat", "next", "absent"] } else { &[] };
@@ -202,7 +203,7 @@ impl Step {
             item.integer(1..=max_times).map_err(|problem| problem.hint("`times` can be at most `max_attempts`"))
         })?;
         let step = Self {
-            test: table.require("where", |item| item.expression(expression_bytes))?,
+            test: table.require("where", |item| item.expression(allowance))?,
             times: times.unwrap_or(1) as u32,
             repeat: table.flag("repeat")?,
             next: table.flag("next")?,

@@ -6,13 +6,15 @@ mod functions;
 mod lexer;
 mod parser;
 mod pattern;
+mod regex;
 
 use std::ops::Range;
 
 pub(crate) use ast::{Comparison, Constant, Expr, Field, Meta, Operand, Test};
 pub(crate) use evaluate::Subject;
 pub(crate) use parser::{parse, parse_field};
-pub(crate) use pattern::{Pattern, REGEX_BYTES, explain_regex_error, parse_address};
+pub(crate) use pattern::{Pattern, parse_address};
+pub(crate) use regex::{Allowance, REGEX_BYTES, explain_regex_error};
 
 /// The sort of mistake, for the protocol's error code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

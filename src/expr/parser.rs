@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use super::functions::{Arithmetic, Function};
 use super::lexer::{Lexer, Token};
-use super::{Comparison, Constant, Expr, ExprError, Field, Mistake, Operand, Pattern, REGEX_BYTES, Test, likely};
+use super::{Allowance, Comparison, Constant, Expr, ExprError, Field, Mistake, Operand, Pattern, Test, likely};
 use crate::event::{Number, Path, text};
 
 const MAX_DEPTH: usize = 64;
@@ -29,13 +29,14 @@ const PRECEDENCE: [&[(&str, Arithmetic)]; 3] = [
 
 type Parsed<T> = Result<T, ExprError>;
 
-/// Parses a test of at most `max_bytes`.
-pub(crate) fn parse(source: &str, max_bytes: usize) -> Parsed<Expr> {
+/// Parses a test.
+pub(crate) fn parse(source: &str, allowance: &Allowance) -> Parsed<Expr> {
+    let max_bytes = allowance.expression_bytes;
     if source.len() > max_bytes {
         let message = format!("the expression is larger than {max_bytes} bytes (limits.expression)");
         return Err(ExprError::new(message, 0..0).of(Mistake::TooLarge));
     }
-    let mut parser = Parser::new(source)?;
+    let mut parser = Parser::new(source, allowance)?;
     let whole = parser.junction("or")?;
     if parser.token != Token::End {
         return Err(parser.unexpected_after_operand("`and`, `or` or the end"));
@@ -46,7 +47,8 @@ pub(crate) fn parse(source: &str, max_bytes: usize) -> Parsed<Expr> {
 /// Parses the name of one field. Here a keyword is a field too.
 pub(crate) fn parse_field(source: &str) -> Parsed<Field> {
     let hint = |error: ExprError| error.hint("name one field; put a key with unusual characters in backticks");
-    let mut parser = Parser::new(source).map_err(hint)?;
+    let no_regexes = Allowance::new(0);
+    let mut parser = Parser::new(source, &no_regexes).map_err(hint)?;
     let field = match &parser.token {
         Token::Word(key) => Field::Event(Path::key(key)),
         Token::Field(field) => field.clone(),
@@ -65,7 +67,7 @@ struct Parser<'a> {
     span: Range<usize>,
     previous_end: usize,
     depth: usize,
-    regex_budget_bytes: usize,
+    allowance: &'a Allowance,
 }
 
 fn truth(test: Expr) -> Operand {
@@ -92,11 +94,18 @@ fn comparison(left: Operand, comparison: Comparison, right: Operand) -> Expr {
     }
 }
 
+/// IPv4 addresses in IPv6 clothing count as IPv4, so their networks must too.
+fn canonical_network(network: IpNet) -> IpNet {
+    let address = network.addr().to_canonical();
+    let prefix = network.prefix_len().checked_sub(96).filter(|_| address != network.addr());
+    prefix.and_then(|prefix| IpNet::new(address, prefix).ok()).unwrap_or(network)
+}
+
 impl<'a> Parser<'a> {
-    fn new(source: &'a str) -> Parsed<Self> {
+    fn new(source: &'a str, allowance: &'a Allowance) -> Parsed<Self> {
         let mut lexer = Lexer::new(source);
         let (token, span) = lexer.next()?;
-        Ok(Self { source, lexer, token, span, previous_end: 0, depth: 0, regex_budget_bytes: REGEX_BYTES })
+        Ok(Self { source, lexer, token, span, previous_end: 0, depth: 0, allowance })
     }
 
     fn advance(&mut self) -> Parsed<Token<'a>> {
@@ -224,7 +233,9 @@ impl<'a> Parser<'a> {
     fn network(&mut self) -> Parsed<IpNet> {
         let (text, span) = self.string()?;
         let network = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
-        network.map_err(|_| ExprError::new("not a network", span).hint(r#"write it like "10.0.0.0/8" or "fd00::/8""#))
+        network
+            .map(canonical_network)
+            .map_err(|_| ExprError::new("not a network", span).hint(r#"write it like "10.0.0.0/8" or "fd00::/8""#))
     }
 
     fn text_test(&mut self, name: &str) -> Parsed<Test> {
@@ -235,8 +246,8 @@ impl<'a> Parser<'a> {
                 "starts_with" => Ok(Pattern::StartsWith(text.as_bytes().into())),
                 "ends_with" => Ok(Pattern::EndsWith(text.as_bytes().into())),
                 "under" => Ok(Pattern::Under(text.as_bytes().into())),
-                "like" => Pattern::like(&text, &mut parser.regex_budget_bytes),
-                _ => Pattern::regex(&text, &mut parser.regex_budget_bytes),
+                "like" => Pattern::like(&text, parser.allowance),
+                _ => Pattern::regex(&text, parser.allowance),
             };
             compiled.map_err(|(mistake, message)| ExprError::new(message, span).of(mistake))
         };

@@ -8,7 +8,7 @@ fn passes(expression: &str, event: &str) -> bool {
     buffer.push(event.as_bytes(), EventLimits::HIGHEST).unwrap();
     let supplier = Supplier { name: Some("pump".into()), peer: None };
     let context = Context { seq: Seq(7), time: Timestamp(1_500_000), supplier: &supplier, ..Context::NONE };
-    parse(expression, 1 << 16).unwrap().passes(&Subject { json: buffer.get(0), context })
+    parse(expression, &Allowance::new(1 << 16)).unwrap().passes(&Subject { json: buffer.get(0), context })
 }
 
 #[track_caller]
@@ -125,6 +125,17 @@ fn networks_hold_addresses_of_their_own_family() {
 }
 
 #[test]
+fn a_network_of_mapped_addresses_is_an_ipv4_one() {
+    for address in ["::ffff:10.1.1.1", "10.1.1.1"] {
+        check(
+            &format!(r#"{{"ip":"{address}"}}"#),
+            &["ip in cidr('::ffff:10.0.0.0/104')"],
+            &["ip in cidr('::ffff:11.0.0.0/104')"],
+        );
+    }
+}
+
+#[test]
 fn objects_are_equal_by_content() {
     check(r#"{"a":{"x":1,"y":[2]},"b":{"y":[2.0],"x":0,"x":1},"c":{}}"#, &["a == b", "a != c"], &["a <= b", "a == c"]);
 }
@@ -161,7 +172,7 @@ fn errors_point_at_their_place() {
         ("é == “x”", "“", "unexpected `“`", "use straight quotes"),
         ("(a == 1", "", "expected `)`, found the end", ""),
     ] {
-        let error = parse(expression, 100).unwrap_err();
+        let error = parse(expression, &Allowance::new(100)).unwrap_err();
         assert_eq!(&expression[error.span], at, "{expression}");
         assert!(error.message.starts_with(message), "{expression}: {}", error.message);
         assert!(error.hint.as_deref().unwrap_or("").starts_with(hint), "{expression}: {:?}", error.hint);
@@ -170,9 +181,13 @@ fn errors_point_at_their_place() {
 
 #[test]
 fn size_and_depth_are_bounded() {
-    let mistake = |expression: String| parse(&expression, 1 << 16).unwrap_err().mistake;
+    let mistake = |expression: String| parse(&expression, &Allowance::new(1 << 16)).unwrap_err().mistake;
     assert_eq!(mistake("a or ".repeat(20_000)), Mistake::TooLarge);
     assert_eq!(mistake(r"a matches '(\w{500}){500}'".into()), Mistake::TooLarge);
+    for (flags, class, count) in [("(?i)", r"\p{Any}", 200), ("(?i)", r"[\w\W]", 200), ("", r"\w", 30_000)] {
+        assert_eq!(mistake(format!("a matches '{flags}{}'", class.repeat(count))), Mistake::TooLarge);
+    }
+    assert!(passes(r"a matches '(?i)^[\w.-]+@\p{L}+\.\w{2,20}$'", r#"{"a":"É.b@Café.org"}"#));
     for opening in ["(", "not ", "-", "len("] {
         assert_eq!(mistake(opening.repeat(10_000)), Mistake::TooDeep);
     }
