@@ -15,7 +15,6 @@ use super::record::Pace;
 use super::shared::Worker;
 use super::{Broker, Throttle, WorkerId};
 use crate::event::{EventBuffer, LaneId, Micros, Moment, Seq, Supplier};
-use crate::protocol::status::Traffic;
 use crate::protocol::{Gap, GapReason};
 use crate::sys::Scheduling;
 
@@ -49,14 +48,13 @@ pub(super) struct State {
     pub(super) matching: Matching,
     pub(super) outlets: Outlets,
     pub(super) missed: u64,
+    lost_while_running: u64,
     interests: Interests,
     handed: Vec<Handed>,
-    /// For all that this thread holds outside batches.
+    /// For what the outlets hold outside batches.
     charge: Charge,
     /// The timer that [`Hub::run`] is waiting for.
     armed: Option<Micros>,
-    /// The time of the latest event or timer.
-    now: Micros,
 }
 
 impl Hub {
@@ -67,11 +65,11 @@ impl Hub {
             matching: Matching::new(broker.clone()),
             outlets: Outlets::new(broker.clone(), worker),
             missed: 0,
+            lost_while_running: 0,
             interests: broker.order.lock().interests.clone(),
             handed: Vec::new(),
             charge: broker.memory.charge(0),
             armed: None,
-            now: Micros(0),
         };
         let (lane, phase) = (broker.workers[worker.0].lane, tokio::sync::watch::Sender::new(Phase::Running));
         Rc::new(Self {
@@ -154,7 +152,7 @@ impl Hub {
                 let mut more = self.match_slice(state);
                 if !more && state.matching.next_timer().is_some_and(|next| next < elapsed()) {
                     let (latest, now) = self.catch_up(state);
-                    more = state.matching.advance(latest, now, &mut |number, run| state.outlets.push(number, run));
+                    more = state.matching.advance(latest, now, &mut state.outlets);
                 }
                 state.armed = state.matching.next_timer();
                 (more, state.armed)
@@ -186,7 +184,6 @@ impl Hub {
     pub(super) fn catch_up(&self, state: &mut State) -> (Seq, Moment) {
         let (latest, now) = self.broker.catch_up(self.worker, state.matching.new_interest(), &mut state.handed);
         self.match_handed(state);
-        state.now = now.engine;
         (latest, now)
     }
 
@@ -195,8 +192,7 @@ impl Hub {
         for item in handed.drain(..) {
             match item {
                 Handed::Parcel(parcel) => {
-                    state.matching.offer(&parcel, &mut |number, run| state.outlets.push(number, run));
-                    state.now = parcel.clock.at_wall(parcel.batch.records[0].time).engine;
+                    state.matching.offer(&parcel, &mut state.outlets);
                 }
                 Handed::Missed { first, last, count } => {
                     state.missed += count;
@@ -227,11 +223,11 @@ impl Hub {
             if own == 0 {
                 return;
             }
-            let heaviest = state.outlets.heaviest_bytes().max(state.matching.matchers.heaviest_bytes());
+            let heaviest = state.outlets.heaviest_bytes().max(state.matching.heaviest_bytes());
             // What was published is only an upper bound. If it was too high, look again.
             let level = if heaviest < own / 2 { heaviest } else { heaviest / 4 * 3 };
             state.outlets.shed(level);
-            state.matching.matchers.shrink_to(level, state.now);
+            state.matching.shed(level, &mut state.outlets);
             state.recharge();
             published.store(level, Relaxed);
         }
@@ -250,6 +246,9 @@ impl Hub {
         self.current_phase.set(phase);
         self.phase.send_replace(phase);
         self.change(|state| {
+            if phase == Phase::Draining {
+                state.lost_while_running = state.outlets.traffic.lost;
+            }
             self.catch_up(state);
             for index in state.outlets.connections.iter().map(|(index, _)| index).collect::<Vec<_>>() {
                 if phase == Phase::Abandoning {
@@ -276,13 +275,14 @@ impl Hub {
         Rc::strong_count(&self.listeners) - 1 + self.peek(reading)
     }
 
-    pub(crate) fn traffic(&self) -> Traffic {
-        self.peek(|state| state.outlets.traffic)
+    pub(crate) fn undelivered_since_stopping(&self) -> u64 {
+        self.peek(|state| state.outlets.traffic.lost + state.outlets.traffic.queued - state.lost_while_running)
     }
 }
 
 impl State {
     fn recharge(&mut self) {
-        self.charge.resize(self.outlets.overhead_bytes + self.matching.matchers.state_bytes());
+        self.charge.resize(self.outlets.overhead_bytes);
+        self.matching.recharge();
     }
 }

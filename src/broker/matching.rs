@@ -5,16 +5,24 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::interest::{Interest, InterestBuilder};
+use super::memory::{Charge, Pressure};
 use super::order::SWEEP_DELAY;
+use super::outlets::Outlets;
 use super::record::{Pace, Parcel, Record, Run};
 use super::{Broker, Throttle};
 use crate::engine::{Enrolment, Filter, Match, Matchers, Router, Rule, Source, Turns, first_positions};
 use crate::event::text::write_key;
 use crate::event::{Context, EventBuffer, EventLimits, Micros, Moment, Seq, Value};
 use crate::expr::{Field, Subject};
+use crate::protocol::{Gap, GapReason};
 
 /// Timer steps between two chances for other work.
 const SLICE_STEPS: usize = 256;
+
+/// A shape keeps this much state however short memory is. It is reserved with the subscription.
+pub(super) const GUARANTEED_STATE_BYTES: usize = 4 << 10;
+/// State is accounted for whenever it has grown by this much.
+const UNCHARGED_BYTES: usize = 64 << 10;
 
 /// Fields to deliver, with their keys.
 pub(super) type Selection = Vec<(String, Field)>;
@@ -34,6 +42,10 @@ pub(super) struct Matching {
     filters: Router,
     shapes: Router,
     pub(super) matchers: Matchers,
+    /// For the matchers' state.
+    charge: Charge,
+    /// The last event that was offered, and its time.
+    latest: (Seq, Micros),
     interest: InterestBuilder,
     /// Kept between batches only for their capacity.
     found: Vec<(u32, u64)>,
@@ -43,7 +55,19 @@ pub(super) struct Matching {
 impl Matching {
     pub(super) fn new(broker: Arc<Broker>) -> Self {
         let (members, selections, filters, shapes, matchers, interest, found, turns) = Default::default();
-        Self { broker, members, selections, filters, shapes, matchers, interest, found, turns }
+        Self {
+            charge: broker.memory.charge(0),
+            latest: Default::default(),
+            broker,
+            members,
+            selections,
+            filters,
+            shapes,
+            matchers,
+            interest,
+            found,
+            turns,
+        }
     }
 
     /// Makes the interest cover a subscription that is about to be [added](Self::add).
@@ -87,8 +111,8 @@ impl Matching {
         self.selections.remove(&number);
     }
 
-    /// Gives `deliver` what each subscription gets of `parcel`.
-    pub(super) fn offer(&mut self, parcel: &Parcel, deliver: &mut impl FnMut(u32, Run)) {
+    /// Queues what each subscription gets of `parcel`.
+    pub(super) fn offer(&mut self, parcel: &Parcel, outlets: &mut Outlets) {
         let broker = self.broker.clone();
         let events = parcel.subjects(&broker.lane_names);
         let mut found = std::mem::take(&mut self.found);
@@ -96,50 +120,86 @@ impl Matching {
         for (number, mask) in found.drain(..) {
             let run = Run { batch: parcel.batch.clone(), mask };
             let select = |selection| run.rewritten(|position, out| write_selected(selection, &events[position], out));
-            deliver(number, self.selections.get(&number).map(select).unwrap_or(run));
+            outlets.push(number, self.selections.get(&number).map(select).unwrap_or(run));
         }
         if !self.shapes.is_empty() {
             route(&mut self.shapes, parcel, &events, &mut found);
             found.iter().for_each(|&(number, mask)| self.matchers.warm(number, &events, mask));
             self.turns.fill(found.drain(..));
-            self.correlate(parcel, &events, deliver);
+            self.correlate(parcel, &events, outlets);
         }
         self.found = found;
     }
 
-    fn correlate(&mut self, parcel: &Parcel, events: &[Subject<'_>], deliver: &mut impl FnMut(u32, Run)) {
+    fn correlate(&mut self, parcel: &Parcel, events: &[Subject<'_>], outlets: &mut Outlets) {
         static EVICTION: Throttle = Throttle::new();
+        let turns = std::mem::take(&mut self.turns);
         for (position, event) in events.iter().enumerate() {
             let (seq, now) = (event.context.seq, parcel.clock.at_wall(event.context.time));
-            self.fire(seq.previous(), now, usize::MAX, deliver);
-            for &number in self.turns.at(position) {
+            self.fire(seq.previous(), now, usize::MAX, outlets);
+            self.latest = (seq, now.engine);
+            for &number in turns.at(position) {
+                // One event can be copied by any number of subscriptions.
+                if self.matchers.state_bytes() > self.charge.bytes() + UNCHARGED_BYTES {
+                    self.make_room(outlets);
+                }
                 if let Some(found) = self.matchers.on_event(number, event, now) {
-                    deliver(
+                    outlets.push(
                         number,
                         match_run(&self.broker, &found, seq, parcel.batch.pace, self.selections.get(&number)),
                     );
                 }
             }
         }
+        self.turns = turns;
         if self.matchers.take_evicting().is_some() && EVICTION.admit().is_some() {
             tracing::warn!("a subscription's state is being evicted; `harken status` shows which");
         }
     }
 
-    fn fire(&mut self, latest: Seq, now: Moment, mut budget: usize, deliver: &mut impl FnMut(u32, Run)) {
+    /// Halves the largest states while memory is full and they are a good part of it.
+    #[cold]
+    fn make_room(&mut self, outlets: &mut Outlets) {
+        self.recharge();
+        while self.broker.memory.pressure() == Pressure::Full && self.charge.bytes() > self.broker.memory.room() / 8 {
+            let Some(heaviest) = Some(self.heaviest_bytes()).filter(|&bytes| bytes > 0) else { return };
+            self.shed(heaviest / 2, outlets);
+        }
+    }
+
+    pub(super) fn recharge(&mut self) {
+        self.charge.resize(self.matchers.state_bytes());
+    }
+
+    /// The most that could be shed from one subscription's state.
+    pub(super) fn heaviest_bytes(&self) -> usize {
+        Some(self.matchers.heaviest_bytes()).filter(|&bytes| bytes > GUARANTEED_STATE_BYTES).unwrap_or(0)
+    }
+
+    /// Cuts every state down to `level`. Nobody can say which matches that costs, so the gap has no count.
+    pub(super) fn shed(&mut self, level: usize, outlets: &mut Outlets) {
+        let (seq, now) = self.latest;
+        for number in self.matchers.shrink_to(level.max(GUARANTEED_STATE_BYTES), now) {
+            outlets.push_gap(number, Gap { lost: None, first: seq, last: seq, reason: GapReason::Memory });
+        }
+        self.recharge();
+    }
+
+    fn fire(&mut self, latest: Seq, now: Moment, mut budget: usize, outlets: &mut Outlets) {
         while budget > 0 && self.matchers.is_due(now.engine) {
             budget -= 1;
             if let Some(found) = self.matchers.fire(now) {
                 let selection = self.selections.get(&found.member);
-                deliver(found.member, match_run(&self.broker, &found, latest, Pace::Free, selection));
+                outlets.push(found.member, match_run(&self.broker, &found, latest, Pace::Free, selection));
             }
         }
     }
 
     /// Runs a slice of the timers that are due. Every event up to `latest` must have been offered.
     /// Tells whether more are due.
-    pub(super) fn advance(&mut self, latest: Seq, now: Moment, deliver: &mut impl FnMut(u32, Run)) -> bool {
-        self.fire(latest, now, SLICE_STEPS, deliver);
+    pub(super) fn advance(&mut self, latest: Seq, now: Moment, outlets: &mut Outlets) -> bool {
+        self.fire(latest, now, SLICE_STEPS, outlets);
+        self.latest = (latest, now.engine);
         self.matchers.sweep(now, SLICE_STEPS);
         self.matchers.is_due(now.engine) || self.matchers.next_sweep().is_some_and(|next| next < now.engine)
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
 use super::hub::State;
+use super::matching::GUARANTEED_STATE_BYTES;
 use super::outlets::Connection;
 use super::{CloseReason, ConnectionPermit, Hub, Label, Pace, Piece};
 use crate::event::{EventBuffer, Supplier, text};
@@ -24,6 +25,7 @@ pub(crate) struct Session {
     supplier: Arc<Supplier>,
     /// The last id that the daemon chose.
     chosen: u64,
+    has_subscribed: bool,
 }
 
 /// A session on its way to another thread.
@@ -43,7 +45,7 @@ impl Packed {
     pub(crate) fn open(self, hub: &Rc<Hub>) -> Session {
         let Self { permit, door, supplier, replies, rejected } = self;
         let index = hub.peek(|state| state.outlets.open(permit.id, door, supplier.clone()));
-        let session = Session { hub: hub.clone(), index, permit, supplier, chosen: 0 };
+        let session = Session { hub: hub.clone(), index, permit, supplier, chosen: 0, has_subscribed: false };
         session.connection(|connection| connection.traffic.rejected = rejected);
         replies.into_iter().for_each(|line| session.reply(line));
         session
@@ -57,7 +59,7 @@ impl Session {
 
     /// Whether it has neither published nor subscribed, and so can change its lane.
     pub(crate) fn is_unused(&self) -> bool {
-        self.connection(|connection| connection.traffic.accepted == 0 && connection.by_id.capacity() == 0)
+        !self.has_subscribed && self.connection(|connection| connection.traffic.accepted == 0)
     }
 
     /// The session must be [unused](Self::is_unused).
@@ -114,10 +116,11 @@ impl Session {
         let reserved_bytes = SUBSCRIPTION_BYTES
             + id.len()
             + rule.filter.footprint_bytes() * from.as_ref().map_or(1, Vec::len)
-            + rule.correlation.as_ref().map_or(0, |correlation| correlation.footprint_bytes())
+            + rule.correlation.as_ref().map_or(0, |correlation| correlation.footprint_bytes() + GUARANTEED_STATE_BYTES)
             + select.iter().flatten().map(|(key, _)| 128 + 3 * key.len()).sum::<usize>();
         let replaced = self.number(&id).ok();
         self.reserve(replaced, reserved_bytes)?;
+        self.has_subscribed = true;
         let seq = self.hub.change(|state| {
             state.matching.announce(from.as_deref(), &rule.filter);
             let (seq, _) = self.hub.catch_up(state);

@@ -18,6 +18,8 @@ const DRAIN: Duration = Duration::from_secs(1);
 /// When what is still queued becomes gap notices, which have until the end to be written.
 const FLUSH: Duration = Duration::from_millis(4800);
 const END: Duration = Duration::from_secs(5);
+/// How long a thread has to report, and then to finish, before it is left behind.
+const GRACE: Duration = Duration::from_millis(250);
 
 /// A daemon running on threads of its own. Dropping it stops it, as [`shutdown`](Self::shutdown) does.
 ///
@@ -98,25 +100,24 @@ impl Server {
     /// is done, for up to 5 s.
     pub fn shutdown(self) {}
 
-    /// What `look` returns on each lane thread, added up.
-    fn sum(&self, look: impl Fn(&Hub) -> u64 + Copy + Send + 'static) -> u64 {
+    /// What `look` returns on each lane thread that answers by `deadline`. One may be stuck in a
+    /// costly regex, and must hold up neither the others nor the end.
+    fn ask(&self, deadline: Instant, look: impl Fn(&Hub) -> u64 + Copy + Send + 'static) -> Vec<u64> {
         let (sender, results) = std::sync::mpsc::channel();
         for (worker, _) in self.broker.workers() {
             let sender = sender.clone();
             self.broker.spawn(worker, move |hub| _ = sender.send(look(hub)));
         }
         drop(sender);
-        results.iter().sum()
+        std::iter::from_fn(|| results.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()).collect()
     }
 
     /// Enters `phase`, and waits until nothing is `left` or `deadline` has come.
     fn run_phase(&self, phase: Phase, deadline: Instant, left: fn(&Hub) -> usize) {
-        self.sum(move |hub| {
-            hub.enter(phase);
-            0
-        });
+        self.broker.workers().for_each(|(worker, _)| self.broker.spawn(worker, move |hub| hub.enter(phase)));
+        let is_done = || self.ask(deadline, move |hub| left(hub) as u64) == vec![0; self.workers.len()];
         // Twice, since a connection may have been between two threads.
-        while (0..2).any(|_| self.sum(move |hub| left(hub) as u64) > 0) && Instant::now() < deadline {
+        while !(0..2).all(|_| is_done()) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
         }
     }
@@ -124,14 +125,16 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let (start, lost_before) = (Instant::now(), self.sum(|hub| hub.traffic().lost));
+        let start = Instant::now();
         self.run_phase(Phase::Draining, start + DRAIN, Hub::readers);
         self.run_phase(Phase::Flushing, start + FLUSH, Hub::connections);
         self.run_phase(Phase::Abandoning, start + END, Hub::connections);
-        match self.sum(|hub| hub.traffic().lost + hub.traffic().queued) - lost_before {
-            0 => tracing::info!("stopped"),
-            events => tracing::warn!(events, "stopped with events undelivered"),
+        let deadline = Instant::now() + GRACE;
+        let undelivered = self.ask(deadline, Hub::undelivered_since_stopping);
+        match (undelivered.iter().sum::<u64>(), self.workers.len() - undelivered.len()) {
+            (0, 0) => tracing::info!("stopped"),
+            (events, stuck_threads) => tracing::warn!(events, stuck_threads, "stopped with events undelivered"),
         }
-        self.workers.clear();
+        self.workers.drain(..).for_each(|worker| worker.stop(deadline + GRACE));
     }
 }

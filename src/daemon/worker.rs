@@ -4,6 +4,7 @@ use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{LocalSet, spawn_local};
@@ -14,10 +15,10 @@ use crate::{Config, doors, sys};
 /// Expressions and events are walked recursively, to a bounded depth. Untouched pages cost nothing.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Dropping it stops the thread, and waits for that.
+/// Dropping it tells the thread to stop.
 pub(super) struct Worker {
-    stop: Option<oneshot::Sender<()>>,
-    thread: Option<JoinHandle<()>>,
+    running: oneshot::Sender<()>,
+    thread: JoinHandle<()>,
 }
 
 /// Tokio would swallow a task's panic and run on without it.
@@ -51,7 +52,7 @@ impl Worker {
         let (broker, lane, extractions) = (broker.clone(), broker.lanes[lane_id].clone(), config.extractions.clone());
         let zone = config.zone();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (stop, stopped) = oneshot::channel();
+        let (running, stopped) = oneshot::channel();
         let thread = std::thread::Builder::new().name(format!("lane-{}", lane.name)).stack_size(STACK_BYTES).spawn(
             move || {
                 IS_LANE.set(true);
@@ -63,7 +64,15 @@ impl Worker {
                 LocalSet::new().block_on(&runtime, run(Hub::new(broker, id, scheduling), jobs, stopped));
             },
         )?;
-        Ok(Self { stop: Some(stop), thread: Some(thread) })
+        Ok(Self { running, thread })
+    }
+
+    /// Waits for the thread to end, until `deadline`.
+    pub(super) fn stop(self, deadline: Instant) {
+        drop(self.running);
+        while !self.thread.is_finished() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 }
 
@@ -89,12 +98,4 @@ async fn run(hub: Rc<Hub>, mut jobs: mpsc::UnboundedReceiver<Job>, stopped: ones
         }
     });
     let _sender_was_dropped = stopped.await;
-}
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        self.stop = None;
-        // A panic there has already ended the process.
-        let _finished = self.thread.take().map(JoinHandle::join);
-    }
 }

@@ -125,13 +125,18 @@ impl Matchers {
         std::mem::take(&mut self.heaviest_used)
     }
 
-    /// Evicts until no member's state measures more than `bytes`.
-    pub(crate) fn shrink_to(&mut self, bytes: usize, now: Micros) {
-        for member in 0..self.members.len() as u32 {
-            if self.counters(member).is_some_and(|counters| counters.state_bytes > bytes) {
-                self.with(member, |member, _| member.matcher.shrink_to(bytes, now));
-            }
-        }
+    /// Evicts until no member's state measures more than `bytes`. Returns those that lost some.
+    pub(crate) fn shrink_to(&mut self, bytes: usize, now: Micros) -> Vec<u32> {
+        let members = self.members.len() as u32;
+        let shrink = |&member: &u32| {
+            self.counters(member).filter(|before| before.state_bytes > bytes).is_some_and(|before| {
+                self.with(member, |member, _| {
+                    member.matcher.shrink_to(bytes, now);
+                    member.matcher.counters().evicted > before.evicted
+                })
+            })
+        };
+        (0..members).filter(shrink).collect()
     }
 
     /// Runs a timer that has come up, unless it was cancelled meanwhile.

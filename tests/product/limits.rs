@@ -92,3 +92,34 @@ fn stalled_consumers_stay_within_the_memory_limit_and_a_healthy_one_loses_nothin
         assert_eq!((account.last, account.reasons()), (ROUNDS * 40, vec!["memory"]));
     }
 }
+
+#[test]
+fn one_event_is_not_copied_beyond_the_memory_limit_and_small_states_survive_it() {
+    let event = json!({"m": "x".repeat(500_000)}).to_string();
+    for spec in [r#"{"select":"m"}"#, r#"{"sequence":["exists(m)","b"]}"#] {
+        let daemon = Daemon::start("limits.memory = '8MiB'");
+        let mut bystander = daemon.consumer("tcp", r#"{"sequence":["s == 1","s == 2"]}"#);
+        daemon.publish(r#"{"s":1}"#);
+        let mut greedy = daemon.connect();
+        (0..200).for_each(|_| drop(greedy.ok(format!("SUB {spec}"))));
+        let before = daemon.peak_bytes();
+        daemon.publish(&event);
+        assert!(daemon.peak_bytes() - before < 40 << 20, "{spec}");
+        let lines = greedy.drain();
+        assert!(lines.iter().filter(|line| line["gap"]["reason"] == "memory").count() >= 180, "{spec}");
+        daemon.publish(r#"{"s":2}"#);
+        assert_eq!(column(&bystander.drain(), "event/count"), json!([2]));
+    }
+}
+
+#[test]
+fn hello_is_late_after_subscriptions_that_have_ended() {
+    let daemon = Daemon::start("");
+    for count in [1, 14, 28, 56] {
+        let mut wire = daemon.connect();
+        for verb in ["SUB", "UNSUB"] {
+            (0..count).for_each(|id| drop(wire.ok(format!(r#"{verb} {{"id":{id}}}"#))));
+        }
+        assert_eq!(wire.ask(r#"HELLO {"lane":"high"}"#)["error"], "bad_command");
+    }
+}

@@ -98,3 +98,12 @@ fn a_file_that_is_no_socket_is_left_alone() {
     run(&["serve", "-c", &folder.write("a.toml", format!("listen.url = 'unix://{path}'"))], "").expect(1);
     assert_eq!(std::fs::read_to_string(path).unwrap(), "keep");
 }
+
+#[test]
+fn a_lane_that_is_stuck_in_a_regex_does_not_hold_up_the_end() {
+    let mut daemon = Daemon::start("");
+    let mut victim = daemon.on_lane("low");
+    victim.ok("SUB m matches '[ab]{60000}[cd]'");
+    daemon.publish(json!({"m": "a".repeat(1_000_000)}).to_string());
+    assert!(daemon.stop("TERM").expect(0).stderr.contains("stuck_threads=1"));
+}

@@ -35,7 +35,7 @@ impl Outlets {
         let subscription = &self.subscriptions[number as usize];
         let is_behind = self.is_behind(subscription);
         // A batch that is shared takes no more memory for one more queue.
-        let adds_memory = is_behind || (subscription.queue.len() > 0 && std::sync::Arc::strong_count(&run.batch) == 1);
+        let adds_memory = is_behind || std::sync::Arc::strong_count(&run.batch) == 1;
         if is_behind && run.is_sparse() {
             run = run.copied();
         }
@@ -64,10 +64,12 @@ impl Outlets {
     pub(in crate::broker) fn push_gap_to_all(&mut self, gap: Gap) {
         let living: Vec<usize> =
             self.subscriptions.iter().filter(|(_, found)| !found.ended).map(|(number, _)| number).collect();
-        for number in living {
-            self.update(number as u32, |subscription, ticket| subscription.queue.push_gap(ticket.take(), gap));
-            self.on_loss(number as u32, gap.reason);
-        }
+        living.into_iter().for_each(|number| self.push_gap(number as u32, gap));
+    }
+
+    pub(in crate::broker) fn push_gap(&mut self, number: u32, gap: Gap) {
+        self.update(number, |subscription, ticket| subscription.queue.push_gap(ticket.take(), gap));
+        self.on_loss(number, gap.reason);
     }
 
     /// Brings the queue of a consumer that is behind within its limit.

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
 
@@ -15,6 +15,8 @@ use crate::protocol::{self, Command, ErrorCode, Failure, Greeting, Hello, Line, 
 
 /// Lines that are answered between two chances for other work.
 const SLICE_REPLIES: u32 = 64;
+/// A command that takes this long, as compiling a regex can, ends its slice.
+const SLOW_COMMAND: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Carrier {
@@ -216,7 +218,12 @@ impl Pass<'_> {
     #[inline(never)]
     fn command(&mut self, line: &[u8]) -> Option<Pause> {
         self.submit();
-        let command = match Command::parse(line, self.session.hub.broker.limits.expression_bytes) {
+        let started = Instant::now();
+        let parsed = Command::parse(line, self.session.hub.broker.limits.expression_bytes);
+        if started.elapsed() > SLOW_COMMAND {
+            self.replies = SLICE_REPLIES;
+        }
+        let command = match parsed {
             Ok(command) => command,
             Err(failure) => {
                 // What cannot begin a verb was meant as an event, and `SYNC` should say so.
