@@ -15,7 +15,7 @@ use crate::{Result, wire};
 const HARKEN: &str = "harken";
 const CROWDED: &str = "harken, 100,000 subscriptions";
 const SEQUENCE: &str = "harken, sequence";
-const HARDER: &str = "harken, every event fits a step";
+const HARDER: &str = "harken, harder sequence";
 const RELAY: &str = "idle byte relay";
 const CROWD: usize = 100_000;
 const IDLE_CONNECTIONS: usize = 10_000;
@@ -132,13 +132,12 @@ impl Settings {
 
     fn sequence(&self) -> Result<()> {
         let mut rates = Figures::new("1 supplier, 1 consumer; only harken also matches a sequence: million events/s");
-        let streams = [(SEQUENCE, "idle"), (HARDER, "busy")]
-            .map(|(name, filler)| (name, Blocks::new(Kind::Harken, events::cycles(filler))));
+        let [stated, harder] = ["idle", "busy"].map(|filler| Blocks::new(Kind::Harken, events::cycles(filler)));
         for kind in self.turns() {
             if kind == Kind::Harken {
-                streams
-                    .iter()
-                    .try_for_each(|(name, cycles)| self.sequence_rate(cycles).map(|rate| rates.add(name, rate)))?;
+                rates.add(SEQUENCE, self.sequence_rate(&stated, b"PING\n")?);
+                // Every event fits a step, and a second consumer gets every match.
+                rates.add(HARDER, self.sequence_rate(&harder, b"SUB {\"from\":\"cycle\"}\n")?);
             } else {
                 rates.add(kind.name(), self.plain_rate(kind, 1)?);
             }
@@ -150,11 +149,11 @@ impl Settings {
         Ok(())
     }
 
-    /// Besides the consumer of every event, a second one gets every match.
-    fn sequence_rate(&self, cycles: &Blocks) -> Result<f64> {
+    /// A second client sends `request`, and reads whatever comes.
+    fn sequence_rate(&self, cycles: &Blocks, request: &[u8]) -> Result<f64> {
         let server = Server::start(Kind::Harken, RULE)?;
         let mut watcher = server.client("normal")?;
-        wire::ask(&mut watcher, b"SUB {\"from\":\"cycle\"}\n", b"\n")?;
+        wire::ask(&mut watcher, request, b"\n")?;
         let (rate, status) = std::thread::scope(|scope| {
             scope.spawn(|| {
                 let mut buffer = vec![0; 256 << 10];
