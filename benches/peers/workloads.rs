@@ -154,12 +154,14 @@ impl Settings {
         let server = Server::start(Kind::Harken, RULE)?;
         let mut watcher = server.client("normal")?;
         wire::ask(&mut watcher, request, b"\n")?;
+        // State has reached its full size after two cycles.
+        let load = Load { warm_up: 2 * cycles.events(), ..self.load(cycles, 1) };
         let (rate, status) = std::thread::scope(|scope| {
             scope.spawn(|| {
                 let mut buffer = vec![0; 256 << 10];
                 while matches!((&watcher).read(&mut buffer), Ok(1..)) {}
             });
-            let outcome = self.rate(&server, self.load(cycles, 1)).and_then(|rate| Ok((rate, server.status()?)));
+            let outcome = self.rate(&server, load).and_then(|rate| Ok((rate, server.status()?)));
             watcher.shutdown(Shutdown::Both)?;
             outcome
         })?;

@@ -9,11 +9,12 @@ use super::clock::sleep_past;
 use super::inbox::Handed;
 use super::matching::Matching;
 use super::memory::{Charge, Pressure};
-use super::order::{Interests, Submission};
+use super::order::{Interests, Recipients, Submission};
 use super::outlets::Outlets;
 use super::record::Pace;
 use super::shared::Worker;
 use super::{Broker, Throttle, WorkerId};
+use crate::engine::SLICE_EVENTS;
 use crate::event::{EventBuffer, LaneId, Micros, Moment, Seq, Supplier};
 use crate::protocol::{Gap, GapReason};
 use crate::sys::Scheduling;
@@ -50,6 +51,8 @@ pub(super) struct State {
     pub(super) missed: u64,
     lost_while_running: u64,
     interests: Interests,
+    /// Threads that this one has handed batches, and has yet to wake.
+    unwoken: Recipients,
     handed: Vec<Handed>,
     /// For what the outlets hold outside batches.
     charge: Charge,
@@ -67,6 +70,7 @@ impl Hub {
             missed: 0,
             lost_while_running: 0,
             interests: broker.order.lock().interests.clone(),
+            unwoken: broker.workers().map(|_| false).collect(),
             handed: Vec::new(),
             charge: broker.memory.charge(0),
             armed: None,
@@ -120,7 +124,7 @@ impl Hub {
         self.broker.gate.opened(self.lane).await;
     }
 
-    /// Puts a slice of at most [`SLICE_EVENTS`](crate::engine::SLICE_EVENTS) events in the order, and
+    /// Puts a slice of at most [`SLICE_EVENTS`] events in the order, and
     /// empties `events`.
     pub(crate) fn submit(&self, events: &mut EventBuffer, supplier: &Arc<Supplier>, pace: Pace) {
         if events.is_empty() {
@@ -128,9 +132,16 @@ impl Hub {
         }
         let state = &mut *self.state.borrow_mut();
         state.outlets.traffic.accepted += events.len() as u64;
-        self.broker.submit(&mut Submission { events, supplier, worker: self.worker, pace }, &mut state.interests);
+        let more_is_coming = events.len() == SLICE_EVENTS;
+        let recipients =
+            self.broker.submit(&mut Submission { events, supplier, worker: self.worker, pace }, &mut state.interests);
         events.clear();
-        if self.match_slice(state) {
+        state.unwoken.iter_mut().zip(recipients).for_each(|(unwoken, gets)| *unwoken |= gets);
+        state.unwoken[self.worker.0] = false;
+        // Waking a thread costs as much as a dozen events, so in a burst it is left for `run`.
+        // A more urgent lane is never kept waiting.
+        self.broker.wake(&mut state.unwoken, |lane| !more_is_coming || !self.broker.gate.reaches(self.lane, lane));
+        if self.match_slice(state) || state.unwoken.contains(&true) {
             self.shared().wake.notify_one();
         }
     }
@@ -149,6 +160,7 @@ impl Hub {
         loop {
             let (more, armed) = self.change(|state| {
                 let elapsed = || Micros::from_duration(self.broker.started.elapsed());
+                self.broker.wake(&mut state.unwoken, |_| true);
                 let mut more = self.match_slice(state);
                 if !more && state.matching.next_timer().is_some_and(|next| next < elapsed()) {
                     let (latest, now) = self.catch_up(state);

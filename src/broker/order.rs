@@ -22,7 +22,7 @@ pub(super) const SWEEP_DELAY: Micros = Micros(250_000);
 /// By worker.
 pub(super) type Interests = Arc<[Arc<Interest>]>;
 /// By worker: whether it gets the batches.
-type Recipients = SmallVec<[bool; 16]>;
+pub(super) type Recipients = SmallVec<[bool; 16]>;
 
 /// Work that the passing of time causes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,9 +146,9 @@ impl Dispatch<'_> {
 }
 
 impl Broker {
-    /// Puts a slice in the order. `known` is the calling thread's copy of the interests. That
-    /// thread is not woken: it looks at its inbox next.
-    pub(super) fn submit(&self, submission: &mut Submission<'_>, known: &mut Interests) {
+    /// Puts a slice in the order. `known` is the calling thread's copy of the interests. Returns
+    /// the threads that were handed something, for the caller to [`wake`](Self::wake).
+    pub(super) fn submit(&self, submission: &mut Submission<'_>, known: &mut Interests) -> Recipients {
         let lane = self.workers[submission.worker.0].lane;
         let count = submission.events.len();
         let mut recipients = self.recipients(submission, lane, known);
@@ -181,8 +181,8 @@ impl Broker {
             aftermath = order.leave(now);
         }
         drop(guard);
-        recipients[submission.worker.0] = false;
-        self.follow_up(&recipients, &aftermath);
+        self.follow_up(&aftermath);
+        recipients
     }
 
     fn recipients(&self, submission: &Submission<'_>, lane: LaneId, interests: &Interests) -> Recipients {
@@ -214,9 +214,16 @@ impl Broker {
         }
     }
 
-    fn follow_up(&self, recipients: &Recipients, aftermath: &Aftermath) {
+    /// Wakes those of `recipients` whose lane is `due`, and takes them off the list.
+    pub(super) fn wake(&self, recipients: &mut Recipients, due: impl Fn(LaneId) -> bool) {
+        for (worker, gets) in self.workers.iter().zip(recipients).filter(|(worker, gets)| **gets && due(worker.lane)) {
+            worker.wake.notify_one();
+            *gets = false;
+        }
+    }
+
+    fn follow_up(&self, aftermath: &Aftermath) {
         static EVICTION: Throttle = Throttle::new();
-        self.workers.iter().zip(recipients).filter(|(_, gets)| **gets).for_each(|(worker, _)| worker.wake.notify_one());
         self.chores.iter().zip(aftermath.rearm).filter(|(_, rearm)| *rearm).for_each(|(chore, _)| chore.notify_one());
         if let Some(rule) = aftermath.evicting.filter(|_| EVICTION.admit().is_some()) {
             let rule = self.rule_names.name(rule);
@@ -294,7 +301,8 @@ impl Broker {
         order.armed[chore as usize] = next;
         let aftermath = order.leave(now);
         drop(guard);
-        self.follow_up(&recipients, &aftermath);
+        self.wake(&mut recipients, |_| true);
+        self.follow_up(&aftermath);
         (next, now.engine)
     }
 }
