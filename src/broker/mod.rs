@@ -7,6 +7,7 @@
 //! Locks nest one way only: the order, then an inbox.
 
 mod clock;
+mod dispatch;
 mod gate;
 mod hub;
 mod inbox;

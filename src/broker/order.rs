@@ -6,11 +6,12 @@ use std::time::Instant;
 use smallvec::SmallVec;
 
 use super::clock::{Clock, sleep_past};
+use super::dispatch::{Dispatch, Draft};
 use super::inbox::Handed;
 use super::interest::Interest;
-use super::record::{Pace, Parcel, Record, SLICE_BYTES};
+use super::record::{Pace, Parcel, Record};
 use super::{Broker, Throttle, WorkerId};
-use crate::engine::{Machine, Published, RuleId, SLICE_EVENTS, Source};
+use crate::engine::{Machine, RuleId, Source};
 use crate::event::{Context, EventBuffer, LaneId, Micros, Moment, Seq, Supplier, Timestamp};
 use crate::expr::Subject;
 
@@ -45,31 +46,12 @@ pub(super) struct Order {
     draft: Draft,
 }
 
-/// The engine's output, until it fills a batch.
-#[derive(Default)]
-struct Draft {
-    events: EventBuffer,
-    records: Vec<Record>,
-    outputs: Vec<(RuleId, u64)>,
-}
-
 /// A slice of one supplier's events.
 pub(super) struct Submission<'a> {
     pub(super) events: &'a mut EventBuffer,
     pub(super) supplier: &'a Arc<Supplier>,
     pub(super) worker: WorkerId,
     pub(super) pace: Pace,
-}
-
-/// Takes the engine's output to the lanes that may want it.
-struct Dispatch<'a> {
-    broker: &'a Broker,
-    draft: &'a mut Draft,
-    interests: &'a Interests,
-    recipients: &'a mut Recipients,
-    supplier: &'a Arc<Supplier>,
-    pace: Pace,
-    now: Moment,
 }
 
 /// What to do once the lock is released.
@@ -110,41 +92,6 @@ impl Order {
     }
 }
 
-impl Dispatch<'_> {
-    fn take(&mut self, Published { event, source, filters }: Published<'_>) {
-        for (gets, interest) in self.recipients.iter_mut().zip(self.interests.iter()).filter(|(gets, _)| !**gets) {
-            // The content of suppliers' events was tested before the lock was taken.
-            *gets = filters.iter().any(|&rule| interest.in_rule(rule))
-                || matches!(source, Source::Rule(rule) if interest.in_rule(rule) || interest.in_content(event));
-        }
-        if !self.recipients.contains(&true) {
-            return;
-        }
-        let Draft { events, records, outputs } = &mut *self.draft;
-        let maker = if let Source::Rule(rule) = source { Some(rule) } else { None };
-        outputs.extend(filters.iter().chain(&maker).map(|&rule| (rule, 1 << records.len())));
-        let Context { seq, time, lane, .. } = event.context;
-        records.push(Record { seq, time, lane, source, end: 0 });
-        events.push_scanned(event.json);
-        if events.len() == SLICE_EVENTS || events.text_bytes() >= SLICE_BYTES {
-            self.flush();
-        }
-    }
-
-    fn flush(&mut self) {
-        let Draft { events, records, outputs } = &mut *self.draft;
-        if !events.is_empty() {
-            let mut parcel = Parcel::new(events, records.drain(..), self.supplier, self.pace, &self.broker.memory);
-            outputs.sort_unstable_by_key(|output| output.0);
-            let by_rule = outputs.chunk_by(|left, right| left.0 == right.0);
-            parcel.outputs = by_rule.map(|same| (same[0].0, same.iter().map(|output| output.1).sum())).collect();
-            parcel.clock = self.now;
-            outputs.clear();
-            self.broker.hand(&Arc::new(parcel), self.recipients);
-        }
-    }
-}
-
 impl Broker {
     /// Puts a slice in the order. `known` is the calling thread's copy of the interests. Returns
     /// the threads that were handed something, for the caller to [`wake`](Self::wake).
@@ -172,12 +119,13 @@ impl Broker {
                 self.hand(parcel, &recipients);
             }
         } else {
-            let Submission { ref events, supplier, pace, .. } = *submission;
-            let (draft, interests) = (&mut order.draft, &order.interests);
-            let mut dispatch =
-                Dispatch { broker: self, draft, interests, recipients: &mut recipients, supplier, pace, now };
-            order.machine.submit(events, supplier, lane, now, &mut |published| dispatch.take(published));
-            dispatch.flush();
+            let (state, origin) = ((&mut order.draft, &order.interests), (submission.supplier, submission.pace));
+            let (mut dispatch, slice) =
+                (Dispatch::new(self, state, &mut recipients, origin, now), &mut *submission.events);
+            order
+                .machine
+                .submit(slice, submission.supplier, lane, now, &mut |published| dispatch.take(&published, slice));
+            dispatch.finish(slice);
             aftermath = order.leave(now);
         }
         drop(guard);
@@ -208,7 +156,7 @@ impl Broker {
         ))
     }
 
-    fn hand(&self, parcel: &Arc<Parcel>, recipients: &Recipients) {
+    pub(super) fn hand(&self, parcel: &Arc<Parcel>, recipients: &Recipients) {
         for (worker, _) in self.workers.iter().zip(recipients).filter(|(_, gets)| **gets) {
             worker.inbox.lock().push(parcel);
         }
@@ -282,18 +230,10 @@ impl Broker {
         let order = &mut *guard;
         let now = order.clock.now();
         if chore == Chore::Fire {
-            let (draft, interests) = (&mut order.draft, &order.interests);
-            let mut dispatch = Dispatch {
-                broker: self,
-                draft,
-                interests,
-                recipients: &mut recipients,
-                supplier,
-                pace: Pace::Free,
-                now,
-            };
-            order.machine.fire(now, SLICE_STEPS, &mut |published| dispatch.take(published));
-            dispatch.flush();
+            let (state, mut no_slice) = ((&mut order.draft, &order.interests), EventBuffer::default());
+            let mut dispatch = Dispatch::new(self, state, &mut recipients, (supplier, Pace::Free), now);
+            order.machine.fire(now, SLICE_STEPS, &mut |published| dispatch.take(&published, &no_slice));
+            dispatch.finish(&mut no_slice);
         } else {
             order.machine.sweep(now, SLICE_STEPS);
         }

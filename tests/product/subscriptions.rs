@@ -166,3 +166,33 @@ fn absence_fires_on_an_idle_stream() {
         assert_eq!(time(&found["event"]).duration_since(time(&cause)).as_millis_f64().round(), 50.0);
     }
 }
+
+#[test]
+fn matches_keep_their_place_among_the_events_of_a_burst() {
+    let daemon = Daemon::start(
+        "rule = [{ name = 'odd', where = 'n % 2 == 1' }, { name = 'rare', sequence = 'n % 64 == 0' },
+                 { name = 'often', sequence = 'n > 200 and n % 3 == 0' }]",
+    );
+    let specs = ["", "exists(n)", r#"{"from":["odd","rare"]}"#];
+    let (mut expected, mut events) = ([Vec::new(), Vec::new(), Vec::new()], String::new());
+    for n in 1..=400_u64 {
+        events += &format!("{{\"n\":{n}}}\n");
+        let outputs = [(true, json!(n)), (n % 64 == 0, json!("rare")), (n > 200 && n % 3 == 0, json!("often"))];
+        for (_, output) in outputs.into_iter().filter(|output| output.0) {
+            let line = json!([expected[0].len() + 1, output]);
+            let gets = [true, output == n, output == "rare" || (output == n && n % 2 == 1)];
+            expected.iter_mut().zip(gets).filter(|(_, gets)| *gets).for_each(|(lines, _)| lines.push(line.clone()));
+        }
+    }
+    // One at a time, since what is wanted decides how a batch is made.
+    for (round, (spec, expected)) in (0..).zip(specs.iter().zip(&expected)) {
+        let mut consumer = daemon.on_lane("low");
+        let before = consumer.ok(format!("SUB {spec}"))["seq"].as_u64().unwrap();
+        daemon.publish(&events);
+        let summary = |line: &Value| {
+            json!([line["seq"].as_u64().unwrap() - before, line["event"].get("n").unwrap_or(&line["event"]["rule"])])
+        };
+        assert_eq!(&consumer.drain().iter().map(summary).collect::<Vec<_>>(), expected, "round {round}");
+        consumer.ok(r#"UNSUB {"id":"1"}"#);
+    }
+}

@@ -88,11 +88,16 @@ impl History {
         is_small.then_some(Self { entries, text, bytes: 0, kept: 0 })
     }
 
-    /// Reads the latest part, so that it is in the cache. The result means nothing.
-    pub(super) fn touch(&self) -> usize {
-        let text =
-            self.text.iter().rev().step_by(CACHE_LINE).take(REUSED_BYTES / CACHE_LINE).map(|&byte| usize::from(byte));
-        text.chain(self.entries.iter().rev().take(2).map(|entry| entry.start)).sum()
+    /// Reads the end, or with `whole` as much as a usual match lists, so that it is in the cache.
+    /// The result means nothing.
+    pub(super) fn touch(&self, whole: bool) -> usize {
+        let (mut sum, mut at) = (self.entries.back().map_or(0, |entry| entry.start), self.text.len());
+        let first = at.saturating_sub(if whole { REUSED_BYTES } else { 1 });
+        while at > first {
+            sum ^= usize::from(self.text[at - 1]);
+            at = at.saturating_sub(CACHE_LINE);
+        }
+        sum ^ self.entries.front().filter(|_| whole).map_or(0, |entry| entry.start)
     }
 
     /// Drops the leading entries that belong only to attempts older than `oldest`.

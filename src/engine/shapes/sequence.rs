@@ -255,8 +255,11 @@ impl Shape for Sequence {
     }
 
     fn touch(&self, state: &State, timers: &Timers) -> usize {
-        let attempt = |(_, link)| self.attempts.touch(link) ^ timers.touch(self.attempts[link].timer);
-        Self::oldest(state).map_or(0, attempt) ^ state.history.touch()
+        let Some((stage, link)) = Self::oldest(state) else { return 0 };
+        let may_complete = stage + 1 == self.stages.len();
+        let attempt = &self.attempts[link];
+        let timer = if may_complete { timers.touch(attempt.timer) } else { 0 };
+        attempt.entered as usize ^ self.attempts.touch(link) ^ timer ^ state.history.touch(may_complete)
     }
 
     fn bytes(state: &State) -> usize {
