@@ -73,3 +73,27 @@ fn a_real_time_lane_runs_under_sched_fifo() {
     assert_eq!(pick(&daemon.status()["lanes"][0], "realtime warning"), json!([true, null]));
     assert_eq!(scheduling(&daemon, "lane-high")[0][1..], [70, libc::SCHED_FIFO.into()]);
 }
+
+#[test]
+#[ignore = "needs root, iproute2 and netcat-openbsd"]
+fn beyond_loopback_a_udp_command_must_prove_its_address() {
+    let config = Folder::new();
+    let config = config.write("a.toml", "listen = { url = 'udp://192.0.2.1:7733', open = true }");
+    // The address exists only in a network namespace of the daemon's own.
+    let script = r#"ip link set lo up && ip address add 192.0.2.1/32 dev lo && exec "$0" serve -c "$1""#;
+    let program = env!("CARGO_BIN_EXE_harken");
+    let mut daemon = Process::start(Command::new("unshare").args(["--net", "sh", "-c", script, program, &config]));
+    daemon.said(" ready ");
+    let inside = |arguments: &[&str]| {
+        Process::start(Command::new("nsenter").arg(format!("--net=/proc/{}/ns/net", daemon.id())).args(arguments))
+    };
+    let mut nc = inside(&["nc", "-u", "192.0.2.1", "7733"]);
+    nc.feed(format!("{{\"n\":1}}\n{:100}\n", "SUB"));
+    assert_eq!(nc.lines(1)[0]["error"], "denied");
+    nc.feed(format!("{:127}\n", "HELLO"));
+    let cookie = nc.lines(2)[1]["cookie"].clone();
+    nc.feed(format!("HELLO {{\"cookie\":{cookie}}}\nSUB\n"));
+    assert_eq!(nc.lines(4)[3]["seq"], 1);
+    inside(&[program, "pub", "-s", "udp://192.0.2.1", "-e", r#"{"n":2}"#]).finish().expect(0);
+    assert_eq!(pick(&nc.lines(5)[4], "n seq event/n"), serde_json::json!([1, 2, 2]));
+}

@@ -42,7 +42,16 @@ pub(crate) struct EventReader {
     syslog: SyslogLines,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LineEnd {
+    /// LF or CRLF. A lone CR is part of its line.
+    Feed,
+    /// CR, since the file has no LF.
+    Return,
+}
+
 struct SyslogLines {
+    line_end: Option<LineEnd>,
     framer: Framer,
     parser: SyslogParser,
     line: u64,
@@ -71,6 +80,7 @@ impl EventReader {
         zone: TimeZone,
     ) -> io::Result<Self> {
         let syslog = SyslogLines {
+            line_end: None,
             framer: Framer::new(Framing::Lines, limits.bytes),
             parser: SyslogParser::new(zone, Years::NearPrevious),
             line: 0,
@@ -108,11 +118,13 @@ impl EventReader {
         {
             return Ok(true);
         }
+        let enough = ended || self.window.len() >= READ_BYTES;
         if self.format.is_none() {
-            self.format = recognise(&self.window, ended || self.window.len() >= READ_BYTES);
+            self.format = recognise(&self.window, enough);
         }
         let used = match self.format {
             None => 0,
+            Some(Format::Syslog) if !self.syslog.unify_line_ends(&mut self.window, enough) => 0,
             Some(Format::Json) => self.json.split(&self.window, ended, sink),
             Some(Format::Syslog) => self.syslog.split(&self.window, ended, self.limits, sink),
         };
@@ -148,6 +160,19 @@ fn recognise(head: &[u8], enough: bool) -> Option<Format> {
 }
 
 impl SyslogLines {
+    /// Makes the lines of `window` end in LF. False if it takes more text to tell how they end,
+    /// which it does not once there is `enough`.
+    fn unify_line_ends(&mut self, window: &mut [u8], enough: bool) -> bool {
+        if self.line_end.is_none() && (enough || window.contains(&b'\n')) {
+            let only_returns = !window.contains(&b'\n') && window.trim_ascii_end().contains(&b'\r');
+            self.line_end = Some(if only_returns { LineEnd::Return } else { LineEnd::Feed });
+        }
+        if self.line_end == Some(LineEnd::Return) {
+            window.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        }
+        self.line_end.is_some()
+    }
+
     fn split(&mut self, window: &[u8], ended: bool, limits: EventLimits, sink: &mut Sink<'_>) -> usize {
         let now = Timestamp::now();
         let mut take = |frame: Frame<'_>| {

@@ -92,3 +92,10 @@ fn text_is_syslog_unless_json_follows_a_title() {
     assert_eq!(read_file(b"{}", 1, Some(Format::Syslog)), [r#"1: {"type":"syslog","message":"{}"}"#]);
     assert_eq!(read(" \n"), [""; 0]);
 }
+
+#[test]
+fn carriage_returns_end_lines_only_in_a_file_without_line_feeds() {
+    let message = |line, text| format!(r#"{line}: {{"type":"syslog","message":"{text}"}}"#);
+    assert_eq!(read("a\r\rb\r"), [message(1, "a"), message(3, "b")]);
+    assert_eq!(read("a\rb\r\n"), [message(1, r"a\rb")]);
+}
