@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Broker;
 use super::order::{Interests, Recipients};
 use super::record::{Pace, Parcel, Record, SLICE_BYTES};
-use crate::engine::{Published, RuleId, SLICE_EVENTS, Source};
+use crate::engine::{Published, RuleId, SLICE_EVENTS};
 use crate::event::{Context, EventBuffer, Moment, Supplier};
 
 /// Output that is not in a batch yet. Kept between slices only for its capacity.
@@ -45,18 +45,18 @@ impl<'a> Dispatch<'a> {
     #[inline]
     pub(super) fn take(&mut self, published: &Published<'_>, slice: &EventBuffer) {
         let Published { event, source, filters } = *published;
-        let maker = if let Source::Rule(rule) = source { Some(rule) } else { None };
-        if maker.is_some() || !filters.is_empty() {
-            let is_wanted = self.add_recipients(published, maker);
-            if maker.is_some() && !is_wanted {
+        let is_match = published.maker().is_some();
+        if is_match || !filters.is_empty() {
+            let is_wanted = self.add_recipients(published);
+            if is_match && !is_wanted {
                 return;
             }
-            if maker.is_some() && !std::mem::replace(&mut self.is_copying, true) {
+            if is_match && !std::mem::replace(&mut self.is_copying, true) {
                 slice.iter().take(self.draft.records.len()).for_each(|earlier| self.draft.events.push_scanned(earlier));
                 self.flush_if_full();
             }
             let bit = 1 << self.draft.records.len();
-            self.draft.outputs.extend(filters.iter().chain(&maker).map(|&rule| (rule, bit)));
+            self.draft.outputs.extend(published.rules().map(|rule| (rule, bit)));
         }
         let Context { seq, time, lane, .. } = event.context;
         self.draft.records.push(Record { seq, time, lane, source, end: 0 });
@@ -67,11 +67,11 @@ impl<'a> Dispatch<'a> {
     }
 
     /// Adds those who may want a rule's output, and tells whether there are any.
-    fn add_recipients(&mut self, published: &Published<'_>, maker: Option<RuleId>) -> bool {
+    fn add_recipients(&mut self, published: &Published<'_>) -> bool {
         let mut is_wanted = false;
         for (gets, interest) in self.recipients.iter_mut().zip(self.interests.iter()) {
-            let wants = published.filters.iter().chain(&maker).any(|&rule| interest.in_rule(rule))
-                || (maker.is_some() && interest.in_content(published.event));
+            let wants = published.rules().any(|rule| interest.in_rule(rule))
+                || (published.maker().is_some() && interest.in_content(published.event));
             *gets |= wants;
             is_wanted |= wants;
         }

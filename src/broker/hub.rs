@@ -1,6 +1,6 @@
 //! One lane thread's part of the broker: it matches what it is handed, and fills the queues.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -39,8 +39,6 @@ pub(crate) struct Hub {
     pub(crate) worker: WorkerId,
     pub(crate) lane: LaneId,
     phase: tokio::sync::watch::Sender<Phase>,
-    /// `phase`, without its lock.
-    current_phase: Cell<Phase>,
     listeners: Rc<()>,
     state: RefCell<State>,
 }
@@ -75,16 +73,8 @@ impl Hub {
             charge: broker.memory.charge(0),
             armed: None,
         };
-        let (lane, phase) = (broker.workers[worker.0].lane, tokio::sync::watch::Sender::new(Phase::Running));
-        Rc::new(Self {
-            broker,
-            worker,
-            lane,
-            phase,
-            current_phase: Cell::new(Phase::Running),
-            listeners: Rc::default(),
-            state: RefCell::new(state),
-        })
+        let (lane, phase) = (broker.lane_of(worker), tokio::sync::watch::Sender::new(Phase::Running));
+        Rc::new(Self { broker, worker, lane, phase, listeners: Rc::default(), state: RefCell::new(state) })
     }
 
     pub(super) fn shared(&self) -> &Worker {
@@ -246,7 +236,7 @@ impl Hub {
     }
 
     pub(crate) fn phase(&self) -> Phase {
-        self.current_phase.get()
+        *self.phase.borrow()
     }
 
     /// Waits until the daemon has got as far as `phase`.
@@ -255,7 +245,6 @@ impl Hub {
     }
 
     pub(crate) fn enter(&self, phase: Phase) {
-        self.current_phase.set(phase);
         self.phase.send_replace(phase);
         self.change(|state| {
             if phase == Phase::Draining {

@@ -96,7 +96,7 @@ impl Broker {
     /// Puts a slice in the order. `known` is the calling thread's copy of the interests. Returns
     /// the threads that were handed something, for the caller to [`wake`](Self::wake).
     pub(super) fn submit(&self, submission: &mut Submission<'_>, known: &mut Interests) -> Recipients {
-        let lane = self.workers[submission.worker.0].lane;
+        let lane = self.lane_of(submission.worker);
         let count = submission.events.len();
         let mut recipients = self.recipients(submission, lane, known);
         // Without rules the batch is the slice, and can be made before the lock is taken.
@@ -199,11 +199,9 @@ impl Broker {
         });
         let hold = self.workers[worker.0].inbox.lock().take(usize::MAX, taken);
         let now = order.clock.now();
-        // A rule's overdue timer will publish at its own, earlier time.
-        let settled = order.machine.next_firing().map_or(now.engine, |deadline| deadline.min(now.engine));
-        let seq = order.machine.seq();
+        let position = (order.machine.seq(), order.machine.settled(now));
         drop((order, hold, replaced));
-        (seq, now.at_engine(settled))
+        position
     }
 
     /// Does `chore` whenever it is due. Never returns.

@@ -15,6 +15,8 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::document::Problem;
+use crate::expr::ExprError;
 use crate::{Client, ClientError, ClientOptions, ConfigError, StartError};
 
 /// An event server: filters, correlates, matches sequences and dispatches by priority
@@ -83,6 +85,11 @@ enum Exit {
 type Outcome = Result<(), Exit>;
 
 impl Exit {
+    /// For a fault in `source`, the command-line argument that is called `name`.
+    fn in_argument(name: &str, source: &str, error: ExprError) -> Self {
+        Self::Usage(Problem::in_expression(error, source, 0..source.len()).render(name, source))
+    }
+
     fn failed(cause: impl std::fmt::Display) -> Self {
         Self::Failed(format!("error: {cause}"))
     }

@@ -7,7 +7,6 @@ use clap::Args;
 
 use super::input::{Consumer, Input, Place};
 use super::{Exit, Outcome, say};
-use crate::document::Problem;
 use crate::event::Json;
 use crate::expr::{self, Subject};
 use crate::protocol::Envelope;
@@ -82,9 +81,7 @@ impl Replay {
     pub(super) fn run(self) -> Outcome {
         let config = Config::load(&self.config)?;
         let field = |source: &String| {
-            let usage = |error| {
-                Exit::Usage(Problem::in_expression(error, source, 0..source.len()).render("--time-field", source))
-            };
+            let usage = |error| Exit::in_argument("--time-field", source, error);
             expr::parse_field(source).map_err(usage)
         };
         let replay = offline::Replay::new(&config, self.time_field.as_ref().map(field).transpose()?);

@@ -10,7 +10,6 @@ use tokio::io::Interest;
 
 use super::{Exit, Outcome, Remote, printable, say};
 use crate::config::{Limits, SourceFile};
-use crate::document::Problem;
 use crate::event::text::counted;
 use crate::protocol::Spec;
 use crate::sys::Watched;
@@ -59,9 +58,8 @@ impl Subscribe {
             subscription.keys = serde_json::from_slice(&json).map_err(Exit::failed)?;
         }
         if let Some(source) = &self.expression {
-            expr::parse(source, &expr::Allowance::new(Limits::HIGHEST_EXPRESSION_BYTES)).map_err(|error| {
-                Exit::Usage(Problem::in_expression(error, source, 0..source.len()).render("expression", source))
-            })?;
+            expr::parse(source, &expr::Allowance::new(Limits::HIGHEST_EXPRESSION_BYTES))
+                .map_err(|error| Exit::in_argument("expression", source, error))?;
             let both = subscription
                 .keys
                 .get("where")

@@ -45,13 +45,6 @@ pub(super) struct Parser {
     time: Option<(Vec<u8>, SystemTime)>,
 }
 
-fn string(object: Json<'_>, key: &str) -> Option<String> {
-    match object.get(key.as_bytes())?.value() {
-        Value::Text(text) => Some(String::from_utf8_lossy(&text).into_owned()),
-        _ => None,
-    }
-}
-
 fn count(object: Json<'_>, key: &str) -> Option<u64> {
     match object.get(key.as_bytes())?.value() {
         Value::Number(number) => number.integer()?.try_into().ok(),
@@ -71,14 +64,14 @@ impl Parser {
             return Err(unexpected());
         }
         let Some(Value::Text(sub)) = object.get(b"sub").map(Json::value) else {
-            return Ok(match (string(object, "ok"), string(object, "error")) {
+            return Ok(match (object.string("ok"), object.string("error")) {
                 (Some(_), _) if object.get(COOKIE.as_bytes()).is_some() => {
                     Incoming::Reply { verb: COOKIE.to_owned(), epoch: None }
                 }
-                (Some(verb), _) => Incoming::Reply { verb, epoch: string(object, "epoch") },
+                (Some(verb), _) => Incoming::Reply { verb, epoch: object.string("epoch") },
                 (None, Some(code)) => {
-                    let message = string(object, "message").unwrap_or_default();
-                    Incoming::Error { code, message, line: count(object, "line"), command: string(object, "command") }
+                    let message = object.string("message").unwrap_or_default();
+                    Incoming::Error { code, message, line: count(object, "line"), command: object.string("command") }
                 }
                 (None, None) => Incoming::Other,
             });
@@ -107,7 +100,7 @@ impl Parser {
                     sub,
                     lost: count(gap, "lost"),
                     seqs,
-                    reason: string(gap, "reason").unwrap_or_default(),
+                    reason: gap.string("reason").unwrap_or_default(),
                 })
             }
             (None, Some(n)) => Incoming::Position { sub, n, lost: count(object, "lost").unwrap_or(0) },

@@ -16,6 +16,20 @@ pub(crate) struct Published<'a> {
     pub(crate) filters: &'a [RuleId],
 }
 
+impl Published<'_> {
+    /// The rule whose match this is.
+    #[inline]
+    pub(crate) fn maker(&self) -> Option<RuleId> {
+        if let Source::Rule(rule) = self.source { Some(rule) } else { None }
+    }
+
+    /// The rules whose output this is: its maker, then the filters.
+    #[inline]
+    pub(crate) fn rules(&self) -> impl Iterator<Item = RuleId> {
+        self.maker().into_iter().chain(self.filters.iter().copied())
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RuleCounters {
     /// Events that could affect the rule; for a named filter, those that passed.
@@ -155,9 +169,13 @@ impl Machine {
 
     /// Frees expired state, in at most `budget` steps. When this is done changes no output.
     pub(crate) fn sweep(&mut self, now: Moment, budget: usize) {
-        // A timer that is yet to fire publishes at its own time, when that state was still alive.
-        let until = self.next_firing().map_or(now.engine, |deadline| deadline.min(now.engine));
-        self.matchers.sweep(now.at_engine(until), budget);
+        self.matchers.sweep(self.settled(now), budget);
+    }
+
+    /// The moment before which nothing more can be published. It is earlier than `now` while a
+    /// timer is overdue, since that will publish at its own time.
+    pub(crate) fn settled(&self, now: Moment) -> Moment {
+        now.at_engine(self.next_firing().map_or(now.engine, |deadline| deadline.min(now.engine)))
     }
 
     pub(crate) fn next_firing(&self) -> Option<Micros> {

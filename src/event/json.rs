@@ -70,6 +70,14 @@ impl<'a> Json<'a> {
         self.get_tagged(key, Tag::of(key))
     }
 
+    /// The member named `key`, if it is a string.
+    pub(crate) fn string(self, key: &str) -> Option<String> {
+        match self.get(key.as_bytes())?.value() {
+            Value::Text(text) => Some(String::from_utf8_lossy(&text).into_owned()),
+            _ => None,
+        }
+    }
+
     /// As [`get`](Self::get), for one who has the key's `tag` already.
     pub(super) fn get_tagged(self, key: &[u8], tag: Tag) -> Option<Json<'a>> {
         let at = self.find(key, tag).filter(|_| self.kind() == Kind::Object)?.0;

@@ -9,7 +9,7 @@ use bytes::Bytes;
 pub(crate) use replay::Replay;
 
 use crate::config::Lanes;
-use crate::engine::{Machine, Published, RuleNames, Source};
+use crate::engine::{Machine, Published, RuleNames};
 use crate::event::{Context, EventBuffer, LaneId, Micros, Moment, Supplier, Timestamp};
 use crate::expr::Subject;
 use crate::ingest::Intake;
@@ -70,10 +70,7 @@ fn collect(outputs: &mut Vec<Output>) -> impl FnMut(&str, &Subject<'_>) {
 }
 
 fn by_rule<'a>(names: &'a RuleNames, sink: &'a mut Sink<'_>) -> impl FnMut(Published<'_>) {
-    |Published { event, source, filters }| {
-        let maker = if let Source::Rule(rule) = source { Some(rule) } else { None };
-        maker.iter().chain(filters).for_each(|&rule| sink(names.name(rule), event));
-    }
+    |published| published.rules().for_each(|rule| sink(names.name(rule), published.event))
 }
 
 impl Engine {

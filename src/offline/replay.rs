@@ -31,14 +31,10 @@ struct Recorded<'a> {
 
 impl<'a> Recorded<'a> {
     fn recognise(line: Json<'a>) -> Option<Self> {
-        let string = |key: &[u8]| match line.get(key)?.value() {
-            Value::Text(text) => Some(String::from_utf8_lossy(&text).into_owned()),
-            _ => None,
-        };
         let event = line.get(b"event").filter(|event| event.kind() == Kind::Object)?;
         line.get(b"sub").and(line.get(b"seq").filter(|seq| seq.kind() == Kind::Number))?;
-        let supplier = Supplier { name: string(b"supplier"), peer: string(b"peer") };
-        Some(Self { event, time: line.get(b"time")?.value(), supplier, lane: string(b"lane") })
+        let supplier = Supplier { name: line.string("supplier"), peer: line.string("peer") };
+        Some(Self { event, time: line.get(b"time")?.value(), supplier, lane: line.string("lane") })
     }
 }
 

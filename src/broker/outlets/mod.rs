@@ -167,7 +167,7 @@ impl Piece {
 impl Outlets {
     pub(super) fn new(broker: Arc<Broker>, worker: WorkerId) -> Self {
         let (connections, subscriptions, traffic, closed, ticket, drained) = Default::default();
-        let lane = broker.workers[worker.0].lane;
+        let lane = broker.lane_of(worker);
         Self { broker, worker, lane, connections, subscriptions, traffic, closed, overhead_bytes: 0, ticket, drained }
     }
 
