@@ -57,13 +57,13 @@ fn assert_same(found: &Value<'_>, expected: &serde_json::Value) {
 pub fn expression(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     let (source, event) = text.split_once('\n').unwrap_or((&text, r#"{"a":[1,"a"],"b":{"a":2.5},"c":"10.0.0.1"}"#));
-    let expression = match crate::expr::parse(source, &crate::expr::Allowance::new(4096)) {
+    let expression = match crate::expr::parse(source, &crate::expr::Vocabulary::new(4096, None), Default::default()) {
         Ok(expression) => expression,
         Err(error) => return assert!(source.get(error.span).is_some()),
     };
     let mut buffer = EventBuffer::default();
     if buffer.push(event.as_bytes(), EventLimits::default()).is_ok() {
-        let event = Subject { json: buffer.get(0), context: Context::NONE };
+        let event = Subject::bare(buffer.get(0), Context::NONE);
         let (mut router, mut found) = (Router::default(), 0);
         let enrolment = router.add(None, &Filter::new(expression.clone()), 0);
         router.find(None, &[event], 1, |_, _| found += 1);
@@ -97,7 +97,7 @@ pub fn framing(data: &[u8]) {
 
 /// A command is read, or refused with one line of JSON.
 pub fn command(data: &[u8]) {
-    if let Err(failure) = Command::parse(data, 4096) {
+    if let Err(failure) = Command::parse(data, &crate::expr::Vocabulary::new(4096, None)) {
         let line = failure.encode();
         assert_eq!(memchr::memchr(b'\n', &line), Some(line.len() - 1));
     }

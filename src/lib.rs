@@ -47,9 +47,10 @@ mod testing;
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 pub use client::{
-    Client, ClientError, ClientOptions, Delivery, Gap, Message, Rejection, Subscribed, Subscription, Synced,
+    Client, ClientError, ClientOptions, Delivery, Gap, Message, Notice, Rejection, Subscribed, Subscription, Synced,
 };
 pub use config::{Config, ConfigError};
 pub use daemon::{Server, StartError};
 pub use event::{Event, EventError};
 pub use offline::{Engine, Output};
+pub use protocol::Reloaded;

@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::clock::sleep_past;
+use super::edition::Mark;
 use super::inbox::Handed;
 use super::matching::Matching;
 use super::memory::{Charge, Pressure};
@@ -15,7 +16,8 @@ use super::record::Pace;
 use super::shared::Worker;
 use super::{Broker, Throttle, WorkerId};
 use crate::engine::SLICE_EVENTS;
-use crate::event::{EventBuffer, LaneId, Micros, Moment, Seq, Supplier};
+use crate::event::{Context, LaneId, Micros, Moment, Seq, Supplier};
+use crate::ingest::Intake;
 use crate::protocol::{Gap, GapReason};
 use crate::sys::Scheduling;
 
@@ -114,18 +116,47 @@ impl Hub {
         self.broker.gate.opened(self.lane).await;
     }
 
-    /// Puts a slice of at most [`SLICE_EVENTS`] events in the order, and
-    /// empties `events`.
-    pub(crate) fn submit(&self, events: &mut EventBuffer, supplier: &Arc<Supplier>, pace: Pace) {
-        if events.is_empty() {
-            return;
+    /// What extraction can know of an event that is not yet numbered.
+    pub(crate) fn arrival<'a>(&'a self, supplier: &'a Supplier) -> Context<'a> {
+        Context { lane: self.lane, lane_name: self.lane_name(), supplier, ..Context::NONE }
+    }
+
+    /// Gives an empty `intake` the extractions that are in force.
+    #[inline]
+    pub(crate) fn equip(&self, intake: &mut Intake) {
+        if intake.events.is_empty() && intake.edition() != self.broker.mark.load(Acquire) {
+            self.broker.edition().equip(intake);
         }
+    }
+
+    /// Puts the slice of at most [`SLICE_EVENTS`] events that `intake` holds in the order, and
+    /// empties it. Returns how many it did: a reload can change an event so that it is refused.
+    pub(crate) fn submit(&self, intake: &mut Intake, supplier: &Arc<Supplier>, pace: Pace) -> usize {
+        while let count @ 1.. = intake.events.len() {
+            let mark = Mark(intake.edition());
+            let submission = &mut Submission { events: &mut intake.events, mark, supplier, worker: self.worker, pace };
+            match self.peek(|state| self.broker.submit(submission, &mut state.interests)) {
+                Ok(recipients) => {
+                    intake.clear();
+                    self.follow_submission(count, recipients);
+                    return count;
+                }
+                Err(edition) => {
+                    edition.equip(intake);
+                    intake
+                        .redo(&self.arrival(supplier))
+                        .iter()
+                        .for_each(|refusal| self.reject(supplier, &refusal.message));
+                }
+            }
+        }
+        0
+    }
+
+    fn follow_submission(&self, count: usize, recipients: Recipients) {
         let state = &mut *self.state.borrow_mut();
-        state.outlets.traffic.accepted += events.len() as u64;
-        let more_is_coming = events.len() == SLICE_EVENTS;
-        let recipients =
-            self.broker.submit(&mut Submission { events, supplier, worker: self.worker, pace }, &mut state.interests);
-        events.clear();
+        state.outlets.traffic.accepted += count as u64;
+        let more_is_coming = count == SLICE_EVENTS;
         state.unwoken.iter_mut().zip(recipients).for_each(|(unwoken, gets)| *unwoken |= gets);
         state.unwoken[self.worker.0] = false;
         // Waking a thread costs as much as a dozen events, so in a burst it is left for `run`.
@@ -189,6 +220,11 @@ impl Hub {
         (latest, now)
     }
 
+    /// Matches every event so far.
+    pub(crate) fn catch_up_now(&self) -> Seq {
+        self.change(|state| self.catch_up(state).0)
+    }
+
     fn match_handed(&self, state: &mut State) {
         let mut handed = std::mem::take(&mut state.handed);
         for item in handed.drain(..) {
@@ -200,12 +236,20 @@ impl Hub {
                     state.missed += count;
                     state.outlets.push_gap_to_all(Gap { lost: None, first, last, reason: GapReason::Lag });
                 }
+                Handed::Edition(edition, seq, now) => {
+                    state.matching.change_edition(edition, seq, now, &mut state.outlets)
+                }
             }
             state.outlets.note_weight(state.matching.matchers.take_heaviest_bytes());
             self.account(state);
         }
         handed.shrink_to(SLICE_PARCELS);
         state.handed = handed;
+        self.rearm(state);
+    }
+
+    /// Tells [`run`](Self::run) of a timer that is earlier than the one that it waits for.
+    pub(super) fn rearm(&self, state: &mut State) {
         if let Some(next) = state.matching.next_timer().filter(|&next| state.armed.is_none_or(|armed| next < armed)) {
             state.armed = Some(next);
             self.shared().wake.notify_one();

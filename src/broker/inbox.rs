@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::edition::Edition;
 use super::gate::{Gate, Hold};
 use super::record::{Pace, Parcel};
-use crate::event::{LaneId, Seq};
+use crate::event::{LaneId, Moment, Seq};
 
 /// Small, because an urgent event waits behind whatever else its lane has asked for.
 const HOLD_BYTES: usize = 1 << 20;
@@ -19,6 +20,8 @@ pub(super) enum Handed {
         last: Seq,
         count: u64,
     },
+    /// A reload, which took effect after this event, at this moment.
+    Edition(Arc<Edition>, Seq, Moment),
 }
 
 pub(super) struct Inbox {
@@ -63,6 +66,10 @@ impl Inbox {
             let count = batch.records.len() as u64;
             self.items.push_back(Handed::Missed { first: batch.first_seq(), last: batch.last_seq(), count });
         }
+    }
+
+    pub(super) fn push_edition(&mut self, edition: &Arc<Edition>, seq: Seq, now: Moment) {
+        self.items.push_back(Handed::Edition(edition.clone(), seq, now));
     }
 
     /// Moves up to `most` items to `taken`. The hold that this ends, if any, is returned so that
@@ -117,6 +124,7 @@ mod tests {
         let describe = |item: &Handed| match item {
             Handed::Parcel(parcel) => parcel.batch.first_seq().0.to_string(),
             Handed::Missed { first, last, count } => format!("missed {count}: {} to {}", first.0, last.0),
+            Handed::Edition(..) => "edition".to_owned(),
         };
         assert_eq!(taken.iter().map(describe).collect::<Vec<_>>(), ["1", "missed 2: 2 to 3", "4", "5"]);
     }

@@ -1,20 +1,22 @@
 //! Runs one thread's subscriptions over the batches that it is handed.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
+use super::edition::Edition;
 use super::interest::{Interest, InterestBuilder};
 use super::memory::{Charge, Pressure};
 use super::order::SWEEP_DELAY;
 use super::outlets::Outlets;
 use super::record::{Pace, Parcel, Record, Run};
+use super::selection::{Selection, write_selected};
 use super::{Broker, Throttle};
-use crate::engine::{Enrolment, Filter, Match, Matchers, Router, Rule, Source, Turns, first_positions};
-use crate::event::text::write_key;
-use crate::event::{Context, EventBuffer, EventLimits, Micros, Moment, Seq, Value};
-use crate::expr::{Field, Subject};
-use crate::protocol::{Gap, GapReason};
+use crate::engine::{Enrolment, Filter, Match, Matchers, Occasion, Router, Rule, Source, Turns, first_positions};
+use crate::event::{Context, EventBuffer, EventLimits, Micros, Moment, Seq};
+use crate::expr::{Environment, Subject};
+use crate::protocol::{Gap, GapReason, Removed, removal_notice};
 
 /// Timer steps between two chances for other work.
 const SLICE_STEPS: usize = 256;
@@ -23,9 +25,6 @@ const SLICE_STEPS: usize = 256;
 pub(super) const GUARANTEED_STATE_BYTES: usize = 4 << 10;
 /// State is accounted for whenever it has grown by this much.
 const UNCHARGED_BYTES: usize = 64 << 10;
-
-/// Fields to deliver, with their keys.
-pub(super) type Selection = Vec<(String, Field)>;
 
 /// A subscription's place in the routers.
 struct Member {
@@ -37,7 +36,11 @@ struct Member {
 /// Subscriptions are known here by the numbers that their queues have.
 pub(super) struct Matching {
     broker: Arc<Broker>,
+    /// The one in force at the last event that was offered.
+    edition: Arc<Edition>,
     members: Vec<Option<Member>>,
+    /// For the members that name any lists, their names.
+    lists: BTreeMap<u32, Vec<String>>,
     selections: HashMap<u32, Selection>,
     filters: Router,
     shapes: Router,
@@ -54,12 +57,14 @@ pub(super) struct Matching {
 
 impl Matching {
     pub(super) fn new(broker: Arc<Broker>) -> Self {
-        let (members, selections, filters, shapes, matchers, interest, found, turns) = Default::default();
+        let (members, lists, selections, filters, shapes, matchers, interest, found, turns) = Default::default();
         Self {
             charge: broker.memory.charge(0),
             latest: Default::default(),
+            edition: broker.edition(),
             broker,
             members,
+            lists,
             selections,
             filters,
             shapes,
@@ -92,8 +97,9 @@ impl Matching {
         let router = if is_stateful { &mut self.shapes } else { &mut self.filters };
         let enrolment = router.add(from.as_deref(), &rule.filter, number);
         if let Some(correlation) = rule.correlation {
-            self.matchers.insert(number, id, *correlation, self.broker.limits.event);
+            self.matchers.insert(number, id, *correlation, self.broker.bounds);
         }
+        self.lists.extend((!rule.lists.is_empty()).then_some((number, rule.lists)));
         self.selections.extend(selection.map(|selection| (number, selection)));
         if self.members.len() <= number as usize {
             self.members.resize_with(number as usize + 1, || None);
@@ -109,17 +115,66 @@ impl Matching {
         }
         self.matchers.remove(number);
         self.selections.remove(&number);
+        self.lists.remove(&number);
+    }
+
+    /// Starts a new member's timers, after the last event so far, `now`.
+    pub(super) fn start(&mut self, number: u32, (latest, now): (Seq, Moment), outlets: &mut Outlets) {
+        self.matchers.expect(number, None, &Occasion { now, latest, environment: &self.edition.environment });
+        outlets.note_weight(self.matchers.take_heaviest_bytes());
+        // A reload may have come since the subscription was checked.
+        self.tell_of_removals(number, None, latest, outlets);
+    }
+
+    /// Follows a reload that took effect after the event `latest`, `now`.
+    pub(super) fn change_edition(&mut self, edition: Arc<Edition>, latest: Seq, now: Moment, outlets: &mut Outlets) {
+        self.fire(latest, now, usize::MAX, outlets);
+        let before = std::mem::replace(&mut self.edition, edition);
+        for &number in self.lists.keys() {
+            let occasion = Occasion { now, latest, environment: &self.edition.environment };
+            self.matchers.expect(number, Some(&before.environment), &occasion);
+        }
+        let has_lost_rules = before.rules.iter().any(|(id, ..)| self.edition.rules.names.position(id).is_none());
+        if has_lost_rules
+            || before.environment.lists.keys().any(|name| !self.edition.environment.lists.contains_key(name))
+        {
+            (0..self.members.len() as u32)
+                .for_each(|number| self.tell_of_removals(number, Some(&before), latest, outlets));
+        }
+    }
+
+    /// Tells a member of the rules and lists that it names and that are gone, unless they were `before`.
+    fn tell_of_removals(&self, number: u32, before: Option<&Edition>, latest: Seq, outlets: &mut Outlets) {
+        let Some(member) = &self.members[number as usize] else { return };
+        let is_gone = |has: &dyn Fn(&Edition) -> bool| !has(&self.edition) && before.is_none_or(has);
+        let rules = member.from.iter().flatten().filter_map(|source| match *source {
+            Source::Rule(id) if is_gone(&|edition| edition.rules.names.position(id).is_some()) => {
+                Some((Removed::Rule, self.edition.rules.names.name(id)))
+            }
+            _ => None,
+        });
+        let lists = self.lists.get(&number).into_iter().flatten();
+        let lists = lists.filter(|&name| is_gone(&|edition| edition.environment.lists.contains_key(name)));
+        for (what, name) in rules.chain(lists.map(|name| (Removed::List, name.as_str()))) {
+            let subscription = &outlets.subscriptions[number as usize];
+            outlets.reply(subscription.connection, removal_notice(&subscription.id, what, name, latest));
+        }
     }
 
     /// Queues what each subscription gets of `parcel`.
     pub(super) fn offer(&mut self, parcel: &Parcel, outlets: &mut Outlets) {
-        let broker = self.broker.clone();
-        let events = parcel.subjects(&broker.lane_names);
+        let (broker, environment) = (self.broker.clone(), self.edition.environment.clone());
+        let scope = environment.scope();
+        let events = parcel.subjects(&broker.lane_names, &scope);
         let mut found = std::mem::take(&mut self.found);
         route(&mut self.filters, parcel, &events, &mut found);
         for (number, mask) in found.drain(..) {
             let run = Run { batch: parcel.batch.clone(), mask };
-            let select = |selection| run.rewritten(|position, out| write_selected(selection, &events[position], out));
+            let select = |selection| {
+                run.rewritten(|position, out| {
+                    write_selected(selection, &events[position], broker.limits.event.bytes, out)
+                })
+            };
             outlets.push(number, self.selections.get(&number).map(select).unwrap_or(run));
         }
         if !self.shapes.is_empty() {
@@ -143,11 +198,10 @@ impl Matching {
                 if self.matchers.state_bytes() > self.charge.bytes() + UNCHARGED_BYTES {
                     self.make_room(outlets);
                 }
-                if let Some(found) = self.matchers.on_event(number, event, now) {
-                    outlets.push(
-                        number,
-                        match_run(&self.broker, &found, seq, parcel.batch.pace, self.selections.get(&number)),
-                    );
+                let environment = event.scope.environment;
+                for found in self.matchers.on_event(number, event, &Occasion { now, latest: seq, environment }) {
+                    let selection = self.selections.get(&number).map(|selection| (selection, environment));
+                    outlets.push(number, match_run(&self.broker, &found, seq, parcel.batch.pace, selection));
                 }
             }
         }
@@ -188,8 +242,9 @@ impl Matching {
     fn fire(&mut self, latest: Seq, now: Moment, mut budget: usize, outlets: &mut Outlets) {
         while budget > 0 && self.matchers.is_due(now.engine) {
             budget -= 1;
-            if let Some(found) = self.matchers.fire(now) {
-                let selection = self.selections.get(&found.member);
+            let environment = &*self.edition.environment;
+            for found in self.matchers.fire(&Occasion { now, latest, environment }) {
+                let selection = self.selections.get(&found.member).map(|selection| (selection, environment));
                 outlets.push(found.member, match_run(&self.broker, &found, latest, Pace::Free, selection));
             }
         }
@@ -230,42 +285,22 @@ fn route(router: &mut Router, parcel: &Parcel, events: &[Subject<'_>], found: &m
 }
 
 /// A subscription's own match, which repeats the `latest` seq.
-fn match_run(broker: &Broker, found: &Match<'_>, latest: Seq, pace: Pace, selection: Option<&Selection>) -> Run {
+fn match_run(
+    broker: &Broker,
+    found: &Match<'_>,
+    latest: Seq,
+    pace: Pace,
+    selection: Option<(&Selection, &Environment)>,
+) -> Run {
     let record = Record { seq: latest, time: found.at.wall, lane: found.lane, source: Source::Suppliers, end: 0 };
-    let Some(selection) = selection else {
+    let Some((selection, environment)) = selection else {
         return Run::single(found.json, record, pace, &broker.memory);
     };
     let (mut scanned, mut selected) = (EventBuffer::default(), Vec::new());
     scanned.push(found.json, EventLimits::NONE).expect("a match is valid JSON");
     let lane_name = &broker.lane_names[found.lane.index()];
     let context = Context { seq: latest, time: record.time, lane: found.lane, lane_name, ..Context::NONE };
-    write_selected(selection, &Subject { json: scanned.get(0), context }, &mut selected);
+    let subject = Subject { json: scanned.get(0), context, scope: &environment.scope() };
+    write_selected(selection, &subject, broker.limits.event.bytes, &mut selected);
     Run::single(&selected, record, pace, &broker.memory)
-}
-
-/// Values keep the supplier's spelling. Missing ones are left out.
-fn write_selected(selection: &Selection, event: &Subject<'_>, out: &mut Vec<u8>) {
-    out.push(b'{');
-    for (key, field) in selection {
-        let Field::Event(path) = field else {
-            if let value @ (Value::Number(_) | Value::Text(_)) = field.value(event) {
-                write_key(out, key.as_bytes());
-                value.write_canonical(out);
-            }
-            continue;
-        };
-        let mut in_array = None;
-        path.each(event.json, &mut |value, through_array| {
-            if in_array.replace(through_array).is_some() {
-                out.push(b',');
-            } else {
-                write_key(out, key.as_bytes());
-                out.extend(through_array.then_some(b'['));
-            }
-            out.extend_from_slice(value.raw());
-            false
-        });
-        out.extend((in_array == Some(true)).then_some(b']'));
-    }
-    out.push(b'}');
 }

@@ -8,6 +8,7 @@
 
 mod clock;
 mod dispatch;
+mod edition;
 mod gate;
 mod hub;
 mod inbox;
@@ -18,6 +19,7 @@ mod order;
 mod outlets;
 mod queue;
 mod record;
+mod selection;
 mod session;
 mod shared;
 mod status;
@@ -30,5 +32,5 @@ pub(crate) use outlets::{CloseReason, Content, Label, Piece};
 pub(crate) use queue::Item;
 pub(crate) use record::{Pace, Run, SLICE_BYTES};
 pub(crate) use session::{Packed, Session};
-pub(crate) use shared::{Broker, ConnectionPermit, Job, ListenerCounters, WorkerId};
+pub(crate) use shared::{Broker, ConnectionPermit, Job, ListenerCounters, ReloadRequest, WorkerId};
 pub(crate) use throttle::Throttle;

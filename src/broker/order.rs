@@ -7,11 +7,12 @@ use smallvec::SmallVec;
 
 use super::clock::{Clock, sleep_past};
 use super::dispatch::{Dispatch, Draft};
+use super::edition::{Edition, Mark};
 use super::inbox::Handed;
 use super::interest::Interest;
 use super::record::{Pace, Parcel, Record};
 use super::{Broker, Throttle, WorkerId};
-use crate::engine::{Machine, RuleId, Source};
+use crate::engine::{Arrival, Machine, RuleId, Source};
 use crate::event::{Context, EventBuffer, LaneId, Micros, Moment, Seq, Supplier, Timestamp};
 use crate::expr::Subject;
 
@@ -37,7 +38,9 @@ pub(crate) enum Chore {
 /// Everything under the one lock.
 pub(super) struct Order {
     pub(super) machine: Machine,
-    clock: Clock,
+    /// What the machine was made of.
+    pub(super) edition: Arc<Edition>,
+    pub(super) clock: Clock,
     /// Replaced whole on each change, so that a supplier can tell whether its copy is current.
     pub(super) interests: Interests,
     /// By chore: the time for which it is waiting.
@@ -49,6 +52,8 @@ pub(super) struct Order {
 /// A slice of one supplier's events.
 pub(super) struct Submission<'a> {
     pub(super) events: &'a mut EventBuffer,
+    /// Of the edition whose extractions they have been through.
+    pub(super) mark: Mark,
     pub(super) supplier: &'a Arc<Supplier>,
     pub(super) worker: WorkerId,
     pub(super) pace: Pace,
@@ -62,16 +67,11 @@ struct Aftermath {
 }
 
 impl Order {
-    pub(super) fn new(machine: Machine, started: Instant, workers: usize) -> Self {
+    pub(super) fn new(mut machine: Machine, edition: Arc<Edition>, started: Instant, workers: usize) -> Self {
         let interests = std::iter::repeat_with(Arc::default).take(workers).collect();
-        Self {
-            machine,
-            clock: Clock::new(started),
-            interests,
-            armed: [None; 2],
-            longest_stall: Micros(0),
-            draft: Draft::default(),
-        }
+        let mut clock = Clock::new(started);
+        machine.start(clock.now());
+        Self { machine, edition, clock, interests, armed: [None; 2], longest_stall: Micros(0), draft: Draft::default() }
     }
 
     fn next(&self, chore: Chore) -> Option<Micros> {
@@ -94,16 +94,27 @@ impl Order {
 
 impl Broker {
     /// Puts a slice in the order. `known` is the calling thread's copy of the interests. Returns
-    /// the threads that were handed something, for the caller to [`wake`](Self::wake).
-    pub(super) fn submit(&self, submission: &mut Submission<'_>, known: &mut Interests) -> Recipients {
+    /// the threads that were handed something, for the caller to [`wake`](Self::wake). If a reload
+    /// has overtaken the slice, nothing is done but to return the new edition.
+    pub(super) fn submit(
+        &self,
+        submission: &mut Submission<'_>,
+        known: &mut Interests,
+    ) -> Result<Recipients, Arc<Edition>> {
         let lane = self.lane_of(submission.worker);
         let count = submission.events.len();
         let mut recipients = self.recipients(submission, lane, known);
         // Without rules the batch is the slice, and can be made before the lock is taken.
         let mut prepared =
-            (self.rule_names.is_empty() && recipients.contains(&true)).then(|| self.prepare(submission, lane));
+            (!submission.mark.has_rules() && recipients.contains(&true)).then(|| self.prepare(submission, lane));
         let mut guard = self.order.lock();
         let order = &mut *guard;
+        if submission.mark != order.edition.mark {
+            let edition = order.edition.clone();
+            drop(guard);
+            prepared.into_iter().for_each(|parcel| parcel.undo(submission.events));
+            return Err(edition);
+        }
         if !Arc::ptr_eq(known, &order.interests) {
             for ((gets, old), new) in recipients.iter_mut().zip(known.iter()).zip(order.interests.iter()) {
                 *gets |= !Arc::ptr_eq(old, new) && !new.is_empty();
@@ -122,15 +133,14 @@ impl Broker {
             let (state, origin) = ((&mut order.draft, &order.interests), (submission.supplier, submission.pace));
             let (mut dispatch, slice) =
                 (Dispatch::new(self, state, &mut recipients, origin, now), &mut *submission.events);
-            order
-                .machine
-                .submit(slice, submission.supplier, lane, now, &mut |published| dispatch.take(&published, slice));
+            let arrival = Arrival { time: now.wall, lane, supplier: submission.supplier };
+            order.machine.submit(slice, |_| arrival, now, &mut |published| dispatch.take(&published, slice));
             dispatch.finish(slice);
             aftermath = order.leave(now);
         }
         drop(guard);
         self.follow_up(&aftermath);
-        recipients
+        Ok(recipients)
     }
 
     fn recipients(&self, submission: &Submission<'_>, lane: LaneId, interests: &Interests) -> Recipients {
@@ -140,7 +150,7 @@ impl Broker {
             // The submitting thread's own index is no dearer than the test.
             !interest.is_empty()
                 && (worker == submission.worker.0
-                    || submission.events.iter().any(|json| interest.in_content(&Subject { json, context })))
+                    || submission.events.iter().any(|json| interest.in_content(&Subject::bare(json, context))))
         };
         interests.iter().enumerate().map(wants).collect()
     }
@@ -174,7 +184,8 @@ impl Broker {
         static EVICTION: Throttle = Throttle::new();
         self.chores.iter().zip(aftermath.rearm).filter(|(_, rearm)| *rearm).for_each(|(chore, _)| chore.notify_one());
         if let Some(rule) = aftermath.evicting.filter(|_| EVICTION.admit().is_some()) {
-            let rule = self.rule_names.name(rule);
+            let edition = self.edition();
+            let rule = edition.rules.names.name(rule);
             tracing::warn!(
                 rule,
                 "state is being evicted; raise max_keys, max_attempts or max_memory, or shorten `within`"
@@ -222,25 +233,54 @@ impl Broker {
     }
 
     /// Returns when the chore's next timer is due, and the time now.
-    fn do_slice(&self, chore: Chore, supplier: &Arc<Supplier>) -> (Option<Micros>, Micros) {
+    fn do_slice(&self, chore: Chore, nobody: &Arc<Supplier>) -> (Option<Micros>, Micros) {
+        self.visit(|order, now, recipients| {
+            match chore {
+                Chore::Fire => self.fire(order, now, nobody, recipients),
+                Chore::Sweep => order.machine.sweep(now, SLICE_STEPS),
+            }
+            order.armed[chore as usize] = order.next(chore);
+            (order.next(chore), now.engine)
+        })
+    }
+
+    /// Has `change` give the order a new edition, once the old rules' timers have caught up, and
+    /// tells every thread in its place. Returns the last `seq` before it.
+    pub(super) fn change_edition(&self, mut change: impl FnMut(&mut Order, Moment)) -> Seq {
+        let nobody = Arc::default();
+        let asked = self.order.lock().clock.now().engine;
+        let mut attempt = |order: &mut Order, now: Moment, recipients: &mut Recipients| {
+            self.fire(order, now, &nobody, recipients);
+            // Timers that fell due meanwhile are left to the new rules, so that ticks cannot put
+            // the change off for ever. They report at their own times, which it must not lie after.
+            let now = Some(order.machine.settled(now)).filter(|settled| settled.engine >= asked)?;
+            change(order, now);
+            let seq = order.machine.seq();
+            self.workers.iter().for_each(|worker| worker.inbox.lock().push_edition(&order.edition, seq, now));
+            recipients.fill(true);
+            Some(seq)
+        };
+        std::iter::repeat_with(|| self.visit(&mut attempt)).flatten().next().expect("the attempts never end")
+    }
+
+    /// Runs a slice of the timers that are due.
+    fn fire(&self, order: &mut Order, now: Moment, nobody: &Arc<Supplier>, recipients: &mut Recipients) {
+        let (state, mut no_slice) = ((&mut order.draft, &order.interests), EventBuffer::default());
+        let mut dispatch = Dispatch::new(self, state, recipients, (nobody, Pace::Free), now);
+        order.machine.fire(now, SLICE_STEPS, &mut |published| dispatch.take(&published, &no_slice));
+        dispatch.finish(&mut no_slice);
+    }
+
+    /// Does `work` in the ordered section, then wakes the threads that it has handed something.
+    fn visit<T>(&self, work: impl FnOnce(&mut Order, Moment, &mut Recipients) -> T) -> T {
         let mut recipients: Recipients = self.workers.iter().map(|_| false).collect();
-        let mut guard = self.order.lock();
-        let order = &mut *guard;
+        let mut order = self.order.lock();
         let now = order.clock.now();
-        if chore == Chore::Fire {
-            let (state, mut no_slice) = ((&mut order.draft, &order.interests), EventBuffer::default());
-            let mut dispatch = Dispatch::new(self, state, &mut recipients, (supplier, Pace::Free), now);
-            order.machine.fire(now, SLICE_STEPS, &mut |published| dispatch.take(&published, &no_slice));
-            dispatch.finish(&mut no_slice);
-        } else {
-            order.machine.sweep(now, SLICE_STEPS);
-        }
-        let next = order.next(chore);
-        order.armed[chore as usize] = next;
+        let outcome = work(&mut order, now, &mut recipients);
         let aftermath = order.leave(now);
-        drop(guard);
+        drop(order);
         self.wake(&mut recipients, |_| true);
         self.follow_up(&aftermath);
-        (next, now.engine)
+        outcome
     }
 }

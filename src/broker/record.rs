@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::memory::{Charge, Memory};
 use crate::engine::{RuleId, Source, first_positions, positions};
 use crate::event::{Context, EventBuffer, Json, LaneId, Moment, Node, Seq, Supplier, Timestamp};
-use crate::expr::Subject;
+use crate::expr::{Scope, Subject};
 
 /// A batch ends at [`SLICE_EVENTS`](crate::engine::SLICE_EVENTS), or with the event that takes it
 /// past this size.
@@ -139,18 +139,25 @@ impl Parcel {
         self.clock = now;
     }
 
+    /// Gives the events back to the buffer that they were taken from.
+    pub(super) fn undo(&self, events: &mut EventBuffer) {
+        for &(start, root) in &self.starts {
+            events.push_scanned(Json::new(&self.batch.text[start as usize..], &self.tape[root as usize..]));
+        }
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.batch.bytes() + self.charge.bytes()
     }
 
-    pub(super) fn subjects<'a>(&'a self, lane_names: &'a [String]) -> Vec<Subject<'a>> {
+    pub(super) fn subjects<'a>(&'a self, lane_names: &'a [String], scope: &'a Scope<'a>) -> Vec<Subject<'a>> {
         let batch = &*self.batch;
         let subject = |(record, &(start, root)): (&Record, &(u32, u32))| {
             let Record { seq, time, lane, .. } = *record;
             let context =
                 Context { seq, time, lane, lane_name: &lane_names[lane.index()], supplier: batch.supplier(record) };
             let text = &batch.text[start as usize..];
-            Subject { json: Json::new(text, &self.tape[root as usize..]), context }
+            Subject { json: Json::new(text, &self.tape[root as usize..]), context, scope }
         };
         batch.records.iter().zip(&self.starts).map(subject).collect()
     }

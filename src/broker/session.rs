@@ -9,7 +9,9 @@ use super::hub::State;
 use super::matching::GUARANTEED_STATE_BYTES;
 use super::outlets::Connection;
 use super::{CloseReason, ConnectionPermit, Hub, Label, Pace, Piece};
-use crate::event::{EventBuffer, Supplier, text};
+use crate::engine::RuleSet;
+use crate::event::{Supplier, text};
+use crate::ingest::Intake;
 use crate::protocol::{ErrorCode, Failure, GapReason, Spec, Subscribed, Synced, Verb};
 
 /// What a subscription takes besides its filter and its id.
@@ -87,9 +89,13 @@ impl Session {
         self.connection(|connection| connection.blocking == 0)
     }
 
-    pub(crate) fn submit(&self, events: &mut EventBuffer, pace: Pace) {
-        self.connection(|connection| connection.traffic.accepted += events.len() as u64);
-        self.hub.submit(events, &self.supplier, pace);
+    pub(crate) fn submit(&self, intake: &mut Intake, pace: Pace) {
+        let offered = intake.events.len();
+        let accepted = self.hub.submit(intake, &self.supplier, pace);
+        self.connection(|connection| {
+            connection.traffic.accepted += accepted as u64;
+            connection.traffic.rejected += (offered - accepted) as u64;
+        });
     }
 
     pub(crate) fn reject(&self, cause: &str) {
@@ -99,7 +105,7 @@ impl Session {
 
     /// Whatever this connection's subscriptions get of earlier events is queued before the reply.
     pub(crate) fn sync(&self) -> Synced {
-        let seq = self.hub.change(|state| self.hub.catch_up(state).0);
+        let seq = self.hub.catch_up_now();
         self.connection(|connection| Synced {
             seq,
             accepted: connection.traffic.accepted,
@@ -107,23 +113,23 @@ impl Session {
         })
     }
 
-    /// Adds a subscription, or replaces the one with its id.
-    pub(crate) fn subscribe(&mut self, spec: Spec) -> Result<Subscribed, Failure> {
+    /// Adds a subscription, or replaces the one with its id. `rules` are those in force when it was read.
+    pub(crate) fn subscribe(&mut self, spec: Spec, rules: &RuleSet) -> Result<Subscribed, Failure> {
         let Spec { id, rule, select, options } = spec;
-        let from = rule.from.as_deref().map(|names| self.hub.broker.rule_names.resolve(names)).transpose();
+        let from = rule.from.as_deref().map(|names| rules.names.resolve(names)).transpose();
         let from = from.map_err(|problem| Failure::from_problem(&problem, Verb::Sub))?;
         let id = id.unwrap_or_else(|| self.unused_id());
         let reserved_bytes = SUBSCRIPTION_BYTES
             + id.len()
             + rule.filter.footprint_bytes() * from.as_ref().map_or(1, Vec::len)
             + rule.correlation.as_ref().map_or(0, |correlation| correlation.footprint_bytes() + GUARANTEED_STATE_BYTES)
-            + select.iter().flatten().map(|(key, _)| 128 + 3 * key.len()).sum::<usize>();
+            + select.iter().flatten().map(|(key, value)| 3 * key.len() + value.footprint_bytes()).sum::<usize>();
         let replaced = self.number(&id).ok();
         self.reserve(replaced, reserved_bytes)?;
         self.has_subscribed = true;
         let seq = self.hub.change(|state| {
             state.matching.announce(from.as_deref(), &rule.filter);
-            let (seq, _) = self.hub.catch_up(state);
+            let (seq, now) = self.hub.catch_up(state);
             let number = match replaced {
                 Some(number) => {
                     state.matching.remove(number);
@@ -134,6 +140,8 @@ impl Session {
             };
             state.outlets.subscriptions[number as usize].reserved_bytes = reserved_bytes;
             state.matching.add(number, &id, rule, from, select);
+            state.matching.start(number, (seq, now), &mut state.outlets);
+            self.hub.rearm(state);
             seq
         });
         Ok(Subscribed { id, epoch: self.hub.broker.epoch.clone(), seq })

@@ -7,20 +7,25 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, oneshot};
 
 use super::Hub;
+use super::edition::Edition;
 use super::gate::Gate;
 use super::inbox::Inbox;
 use super::memory::{Charge, Memory};
 use super::order::Order;
 use crate::config::{Config, Lanes, Limits};
-use crate::engine::{Machine, RuleNames};
+use crate::engine::Bounds;
 use crate::event::LaneId;
+use crate::protocol::Reloaded;
 use crate::sys::{self, PriorityMutex, Scheduling};
 
 /// Work for another lane thread.
 pub(crate) type Job = Box<dyn FnOnce(&Rc<Hub>) + Send>;
+
+/// Where to send the outcome of reading the configuration again, or the report of its errors.
+pub(crate) type ReloadRequest = oneshot::Sender<Result<Reloaded, String>>;
 
 /// One thread of one lane. The most urgent lane's come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,9 +58,11 @@ pub(crate) struct Broker {
     pub(crate) limits: Limits,
     /// Changes whenever `seq` restarts.
     pub(crate) epoch: String,
-    pub(super) rule_names: RuleNames,
-    /// One for each rule.
-    pub(super) descriptions: Vec<Option<String>>,
+    pub(super) bounds: Bounds,
+    /// That of the order's edition.
+    pub(super) mark: AtomicU64,
+    pub(super) reloading: PriorityMutex<()>,
+    reload_requests: std::sync::mpsc::Sender<ReloadRequest>,
     pub(super) listeners: Vec<Arc<ListenerCounters>>,
     pub(super) started: Instant,
     pub(super) order: PriorityMutex<Order>,
@@ -83,6 +90,7 @@ impl Broker {
         config: &Config,
         epoch: String,
         listeners: Vec<Arc<ListenerCounters>>,
+        reload_requests: std::sync::mpsc::Sender<ReloadRequest>,
     ) -> (Arc<Self>, Vec<mpsc::UnboundedReceiver<Job>>) {
         let (lanes, limits, started) = (config.lanes.clone(), config.limits, Instant::now());
         let gate = Gate::new(&lanes);
@@ -94,18 +102,21 @@ impl Broker {
             (Worker { lane, inbox, wake, heaviest_bytes, scheduling, jobs }, receiver)
         };
         let (workers, receivers) = threads.iter().map(worker).unzip();
-        let machine = Machine::new(&config.rules, lanes.names(), limits.event);
+        let edition = Arc::new(Edition::first(config));
+        let machine = edition.machine(&lanes.names(), config.bounds());
         let broker = Self {
             lane_names: lanes.names(),
             turns: lanes.iter().map(|_| AtomicUsize::new(0)).collect(),
             lanes,
             limits,
             epoch,
-            rule_names: config.rules.names.clone(),
-            descriptions: config.rules.rules.iter().map(|rule| rule.description.clone()).collect(),
+            bounds: config.bounds(),
+            mark: AtomicU64::new(edition.mark.0),
+            reloading: PriorityMutex::new(()),
+            reload_requests,
             listeners,
             started,
-            order: PriorityMutex::new(Order::new(machine, started, threads.len())),
+            order: PriorityMutex::new(Order::new(machine, edition, started, threads.len())),
             chores: Default::default(),
             workers,
             gate,
@@ -143,7 +154,7 @@ impl Broker {
         F: Future<Output = T> + 'static,
     {
         let start = |(worker, _)| {
-            let ((sender, receiver), work) = (tokio::sync::oneshot::channel(), work.clone());
+            let ((sender, receiver), work) = (oneshot::channel(), work.clone());
             self.spawn(worker, move |hub| {
                 let work = work(hub.clone());
                 tokio::task::spawn_local(async move { drop(sender.send(work.await)) });
@@ -155,6 +166,13 @@ impl Broker {
             results.extend(receiver.await);
         }
         results
+    }
+
+    /// Has the daemon read its configuration again.
+    pub(crate) fn request_reload(&self) -> impl Future<Output = Result<Reloaded, String>> + use<> {
+        let (request, outcome) = oneshot::channel();
+        let _fails_below = self.reload_requests.send(request);
+        async { outcome.await.unwrap_or_else(|_| Err("error: the daemon is stopping".to_owned())) }
     }
 
     /// `None` at `limits.connections`.

@@ -1,4 +1,4 @@
-//! Gathers the counters of all threads for `STATUS`.
+//! Gathers the counters of all threads for `STATUS`, and those of one rule for `EXPLAIN`.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,7 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::hub::State;
 use super::{Broker, CloseReason, Hub};
+use crate::document::Checked;
+use crate::engine::explanation::Explanation;
 use crate::event::LaneId;
+use crate::protocol::Question;
 use crate::protocol::status::{
     ConnectionStatus, LaneStatus, ListenerStatus, RuleStatus, Status, SubscriptionStatus, Traffic,
 };
@@ -153,14 +156,14 @@ impl Broker {
             parts.into_iter().map(|part| (part.connections, part.subscriptions)).unzip();
         let (connections, more_connections) = Listing::merge(connections.into_iter(), limit);
         let (subscriptions, more_subscriptions) = Listing::merge(subscriptions.into_iter(), limit);
-        let mut counters = Vec::with_capacity(self.descriptions.len());
+        let mut counters = Vec::with_capacity(self.edition().rules.rules.len());
         let order = self.order.lock();
         counters.extend(order.machine.counters());
-        let (seq, longest_stall) = (order.machine.seq(), order.longest_stall);
+        let (seq, longest_stall, edition) = (order.machine.seq(), order.longest_stall, order.edition.clone());
         drop(order);
-        let rules = counters.into_iter().map(|(rule, counters)| RuleStatus {
-            name: self.rule_names.name(rule).to_owned(),
-            description: self.descriptions[rule.index()].clone(),
+        let rules = counters.into_iter().zip(edition.rules.iter()).map(|(counters, (id, rule, _))| RuleStatus {
+            name: edition.rules.names.name(id).to_owned(),
+            description: rule.description.clone(),
             seen: counters.seen,
             state: counters.state,
         });
@@ -185,6 +188,23 @@ impl Broker {
             connections,
             subscriptions,
             truncated: more_connections || more_subscriptions,
+        }
+    }
+
+    pub(crate) fn explain(&self, question: &Question) -> Checked<Explanation> {
+        loop {
+            let edition = self.edition();
+            let position = edition.rules.names.find(&question.rule)?;
+            let rule = &edition.rules.rules[position];
+            let key = question.key.as_ref().map(|key| rule.sought(key)).transpose()?;
+            let mut order = self.order.lock();
+            // Otherwise a reload has come between, and the position means nothing.
+            if order.edition.mark == edition.mark {
+                let now = order.clock.now();
+                let inspection = order.machine.inspect(position, key.as_ref(), now);
+                drop(order);
+                return Ok(Explanation::new(&question.rule.text, rule, inspection));
+            }
         }
     }
 

@@ -21,10 +21,10 @@ const BAR_FROM_BYTES: u64 = 1 << 20;
 pub(super) struct Input {
     /// JSON or syslog text, gzipped or not; - is standard input [default: -]
     #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
+    pub(super) files: Vec<PathBuf>,
     /// What the files hold [default: told from how each begins]
     #[arg(long, value_enum)]
-    format: Option<Format>,
+    pub(super) format: Option<Format>,
 }
 
 /// A line of a file.

@@ -3,12 +3,16 @@
 mod bench;
 mod check;
 mod demo;
+mod explain;
 mod input;
 mod publish;
+mod reload;
 mod replay;
 mod serve;
 mod status;
 mod subscribe;
+mod table;
+mod test;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -37,8 +41,16 @@ enum Command {
     Sub(subscribe::Subscribe),
     /// Run rules over recorded events, without a daemon
     Replay(replay::Replay),
-    /// Validate a configuration
+    /// Validate a configuration, and warn of the usual traps
     Check(check::Check),
+    /// Run the [[test]] tables of a configuration on a virtual clock
+    Test(test::Test),
+    /// Show why an event passes an expression or not, or why a rule has not fired
+    Explain(explain::Explain),
+    /// Have a running daemon read its configuration again
+    Reload(reload::Reload),
+    /// Print the configuration's JSON Schema, for editors
+    Schema,
     /// Show a daemon's lanes, rules, consumers, queues and losses
     Status(status::Status),
     /// Start a daemon with the example rules, play a scenario and show the matches
@@ -148,6 +160,10 @@ pub fn main() -> ExitCode {
         Command::Sub(command) => block_on(command.run()),
         Command::Replay(command) => command.run(),
         Command::Check(command) => command.run(),
+        Command::Test(command) => command.run(),
+        Command::Explain(command) => command.run(),
+        Command::Reload(command) => block_on(command.run()),
+        Command::Schema => writeln!(io::stdout(), "{:#}", crate::config::schema()).map_err(Exit::from),
         Command::Status(command) => block_on(command.run()),
         Command::Demo => block_on(demo::run()),
         Command::Bench(command) => command.run(),

@@ -7,6 +7,7 @@ use clap::Args;
 
 use super::input::{Consumer, Input, Place};
 use super::{Exit, Outcome, say};
+use crate::engine::{Published, RuleSet};
 use crate::event::Json;
 use crate::expr::{self, Subject};
 use crate::protocol::Envelope;
@@ -22,15 +23,31 @@ pub(super) struct Replay {
     config: PathBuf,
     #[command(flatten)]
     input: Input,
+    #[command(flatten)]
+    clock: Clock,
+    /// Print each output as a delivery, with the rule's name as `sub`
+    #[arg(long)]
+    envelope: bool,
+}
+
+/// How recorded events are placed in time.
+#[derive(Args)]
+pub(super) struct Clock {
     /// The field that has each event's time [default: time, timestamp, @timestamp or ts]
     #[arg(long, value_name = "FIELD")]
     time_field: Option<String>,
     /// After the last event, let pending timers fire
     #[arg(long)]
-    drain: bool,
-    /// Print each output as a delivery, with the rule's name as `sub`
-    #[arg(long)]
-    envelope: bool,
+    pub(super) drain: bool,
+}
+
+impl Clock {
+    pub(super) fn replay(&self, config: &Config) -> Result<offline::Replay, Exit> {
+        let field = |source: &String| {
+            expr::parse_field(source).map_err(|error| Exit::in_argument("--time-field", source, error))
+        };
+        Ok(offline::Replay::new(config, self.time_field.as_ref().map(field).transpose()?))
+    }
 }
 
 struct Run {
@@ -45,7 +62,7 @@ struct Printer {
 }
 
 impl Printer {
-    fn print(&mut self, rule: &str, Subject { json, context }: &Subject<'_>) {
+    fn print(&mut self, rule: &str, Subject { json, context, .. }: &Subject<'_>) {
         if let Some(envelope) = &mut self.envelope {
             envelope.address(rule);
             envelope.write(&mut self.text, context.seq, context.time, json.raw());
@@ -66,12 +83,20 @@ impl Printer {
     }
 }
 
+impl offline::Sink for Printer {
+    #[inline]
+    fn take(&mut self, rules: &RuleSet, published: &Published<'_>) {
+        published.rules().for_each(|rule| self.print(rules.names.name(rule), published.event));
+    }
+}
+
 impl Consumer for Run {
     fn event(&mut self, place: &Place, event: Json<'_>) -> Result<(), String> {
-        self.replay.push(event, || place.to_string(), &mut |rule, output| self.printer.print(rule, output))
+        self.replay.push(event, || place.to_string(), &mut self.printer)
     }
 
     fn flush(&mut self) -> Outcome {
+        self.replay.flush(&mut self.printer);
         self.printer.write();
         self.printer.failure.take().map_or(Ok(()), |error| Err(error.into()))
     }
@@ -80,24 +105,21 @@ impl Consumer for Run {
 impl Replay {
     pub(super) fn run(self) -> Outcome {
         let config = Config::load(&self.config)?;
-        let field = |source: &String| {
-            let usage = |error| Exit::in_argument("--time-field", source, error);
-            expr::parse_field(source).map_err(usage)
-        };
-        let replay = offline::Replay::new(&config, self.time_field.as_ref().map(field).transpose()?);
-        if config.rules.names.is_empty() {
+        let replay = self.clock.replay(&config)?;
+        if config.rules.rules.is_empty() {
             say(format!("warning: {} has no [[rule]], so nothing will be printed", self.config.display()));
         }
         let mut run = Run {
             replay,
             printer: Printer { envelope: self.envelope.then(Envelope::default), text: Vec::new(), failure: None },
         };
-        let faults = self.input.read(config.limits.event, &config.zone(), &mut run)?;
-        if self.drain {
-            run.replay.drain(&mut |rule, output| run.printer.print(rule, output));
+        let faults = self.input.read(config.limits.event, &config.environment.zone, &mut run)?;
+        if self.clock.drain {
+            run.replay.drain(&mut run.printer);
             run.flush()?;
         }
-        run.replay.warnings().iter().for_each(|warning| say(format!("warning: {warning}")));
+        let warnings = [run.replay.time_warnings(), run.replay.rule_warnings()].concat();
+        warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
         faults.outcome()
     }
 }

@@ -42,12 +42,15 @@ impl Serve {
             let server = Server::start(&config)?;
             tracing::info!(version = %env!("CARGO_PKG_VERSION"), rules = config.rules.rules.len(), "ready");
             drop(config);
-            loop {
-                tokio::select! {
-                    _ = terminate.recv() => break,
-                    _ = interrupt.recv() => break,
-                    _ = hang_up.recv() => tracing::warn!("SIGHUP is ignored; restart the daemon to change its configuration"),
+            let reloads = async {
+                while hang_up.recv().await.is_some() {
+                    server.reload_files().await;
                 }
+            };
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+                () = reloads => {}
             }
             tracing::info!("stopping");
             server.shutdown();

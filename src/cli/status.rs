@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use bytesize::ByteSize;
 use clap::Args;
 
+use super::table::table;
 use super::{Exit, Outcome, Remote, printable};
 use crate::engine::StateCounters;
 use crate::protocol::status::{self, Traffic};
@@ -12,7 +13,7 @@ use crate::protocol::status::{self, Traffic};
 /// The most rows of connections, and of subscriptions, in the table.
 const ROWS: usize = 20;
 const TRAFFIC: [&str; 5] = ["accepted", "rejected", "delivered", "lost", "queued"];
-const STATE: [&str; 5] = ["matches", "keys", "state", "skipped", "evicted"];
+const STATE: [&str; 6] = ["matches", "keys", "state", "skipped", "evicted", "suppressed"];
 
 #[derive(Args)]
 pub(super) struct Status {
@@ -43,29 +44,20 @@ fn traffic(traffic: Traffic) -> [String; 5] {
     [traffic.accepted, traffic.rejected, traffic.delivered, traffic.lost, traffic.queued].map(|count| count.to_string())
 }
 
-fn state(state: Option<StateCounters>) -> [String; 5] {
-    state.map_or(["-"; 5].map(str::to_owned), |StateCounters { matches, skipped, evicted, keys, state_bytes }| {
-        [matches.to_string(), keys.to_string(), size(state_bytes), skipped.to_string(), evicted.to_string()]
-    })
-}
-
-/// The first `words` columns stand to the left, and figures to the right. No rows, no table.
-fn table(headings: &[&[&str]], words: usize, rows: impl Iterator<Item = Vec<String>>) -> String {
-    let headings: Vec<String> = headings.concat().iter().map(|heading| heading.to_uppercase()).collect();
-    let rows: Vec<Vec<String>> =
-        [headings].into_iter().chain(rows.map(|row| row.iter().map(|cell| printable(cell)).collect())).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).enumerate();
-        let cells = cells.map(
-            |(column, (cell, &width))| {
-                if column < words { format!("{cell:width$}") } else { format!("{cell:>width$}") }
-            },
-        );
-        cells.collect::<Vec<_>>().join("  ") + "\n"
-    };
-    if rows.len() == 1 { String::new() } else { "\n".to_owned() + &rows.iter().map(line).collect::<String>() }
+fn state(state: Option<StateCounters>) -> [String; 6] {
+    state.map_or(
+        ["-"; 6].map(str::to_owned),
+        |StateCounters { matches, skipped, suppressed, evicted, keys, state_bytes }| {
+            [
+                matches.to_string(),
+                keys.to_string(),
+                size(state_bytes),
+                skipped.to_string(),
+                evicted.to_string(),
+                suppressed.to_string(),
+            ]
+        },
+    )
 }
 
 fn report(status: &status::Status) -> String {
@@ -81,24 +73,25 @@ fn report(status: &status::Status) -> String {
     let listeners = status.listeners.iter().map(|listener| {
         vec![listener.url.clone(), listener.lane.clone(), listener.dropped.to_string(), listener.refused.to_string()]
     });
-    out += &table(&[&["listener", "lane", "dropped", "refused"]], 2, listeners);
+    out += &table(&[&["listener", "lane", "dropped", "refused"]], |column| column < 2, listeners);
     let lanes = status.lanes.iter().map(|lane| {
         let scheduling = if lane.realtime { "real time".to_owned() } else { format!("nice {}", lane.nice) };
         let counts = [lane.priority.into(), lane.threads, lane.connections, lane.subscriptions]
             .map(|count: usize| count.to_string());
         [&[lane.name.clone(), scheduling][..], &counts, &traffic(lane.traffic)].concat()
     });
-    out += &table(&[&["lane", "runs at", "priority", "threads", "clients", "subs"], &TRAFFIC], 2, lanes);
+    out +=
+        &table(&[&["lane", "runs at", "priority", "threads", "clients", "subs"], &TRAFFIC], |column| column < 2, lanes);
     let rules =
         status.rules.iter().map(|rule| [&[rule.name.clone(), rule.seen.to_string()][..], &state(rule.state)].concat());
-    out += &table(&[&["rule", "seen"], &STATE], 1, rules);
+    out += &table(&[&["rule", "seen"], &STATE], |column| column < 1, rules);
     let connections = status.connections.iter().take(ROWS).map(|connection| {
         let [name, peer] =
             [&connection.name, &connection.peer].map(|known| known.clone().unwrap_or_else(|| "-".to_owned()));
         let words = [connection.id.to_string(), name, peer, connection.door.clone(), connection.lane.clone()];
         [&words[..], &traffic(connection.traffic)].concat()
     });
-    out += &table(&[&["client", "name", "peer", "door", "lane"], &TRAFFIC], 5, connections);
+    out += &table(&[&["client", "name", "peer", "door", "lane"], &TRAFFIC], |column| column < 5, connections);
     let subscriptions = status.subscriptions.iter().take(ROWS).map(|found| {
         let words = [
             found.connection.to_string(),
@@ -110,7 +103,7 @@ fn report(status: &status::Status) -> String {
     });
     out += &table(
         &[&["client", "subscription", "is", "delivered", "lost", "queued", "queue"], &STATE[1..]],
-        3,
+        |column| column < 3,
         subscriptions,
     );
     out + &notes(status)

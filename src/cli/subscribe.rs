@@ -49,16 +49,15 @@ impl Subscribe {
 
     /// Checked here too, so that a mistake is shown in its place.
     fn subscription(&self) -> Result<Subscription, Exit> {
+        let vocabulary = || expr::Vocabulary::new(Limits::HIGHEST_EXPRESSION_BYTES, None);
         let mut subscription = Subscription::default();
         if let Some(path) = &self.spec {
             let file = SourceFile::read(path)?;
-            Spec::read(&file.root, Limits::HIGHEST_EXPRESSION_BYTES).map_err(|problem| file.report(&problem))?;
-            let mut json = Vec::new();
-            file.root.write_json(&mut json);
-            subscription.keys = serde_json::from_slice(&json).map_err(Exit::failed)?;
+            Spec::read(&file.root, &vocabulary()).map_err(|problem| file.report(&problem))?;
+            subscription.keys = serde_json::from_str(&file.root.json()).map_err(Exit::failed)?;
         }
         if let Some(source) = &self.expression {
-            expr::parse(source, &expr::Allowance::new(Limits::HIGHEST_EXPRESSION_BYTES))
+            expr::parse(source, &vocabulary(), expr::Bindings::default())
                 .map_err(|error| Exit::in_argument("expression", source, error))?;
             let both = subscription
                 .keys
@@ -99,6 +98,10 @@ impl Subscribe {
                 Ok(Message::Gap(gap)) => {
                     out.flush()?;
                     say(describe(&gap));
+                }
+                Ok(Message::Notice(notice)) => {
+                    out.flush()?;
+                    say(format!("warning: {}", printable(&notice.message)));
                 }
                 Err(error) => {
                     out.flush()?;

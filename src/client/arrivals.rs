@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::{ClientError, Delivery, Gap, Message};
+use super::{ClientError, Delivery, Gap, Message, Notice};
 
 /// What may pile up while the program waits for something else.
 const MAX_UNREAD_BYTES: usize = 256 << 20;
@@ -63,6 +63,11 @@ impl Arrivals {
             position.lost += gap.lost.unwrap_or(0);
         }
         self.push(Message::Gap(gap));
+        self.check_room()
+    }
+
+    pub(super) fn tell(&mut self, notice: Notice) -> Result<(), ClientError> {
+        self.push(Message::Notice(notice));
         self.check_room()
     }
 

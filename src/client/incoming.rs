@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use jiff::tz::TimeZone;
 
-use super::{ClientError, Delivery, Gap};
+use super::{ClientError, Delivery, Gap, Notice};
 use crate::Event;
 use crate::event::{EventBuffer, EventLimits, Json, Kind, Timestamp, Value, text};
 
@@ -17,6 +17,7 @@ pub(super) enum Incoming {
     /// With its `n`, over UDP.
     Delivery(Delivery, Option<u64>),
     Gap(Gap),
+    Notice(Notice),
     /// How much an idle UDP subscription has been sent, and has lost.
     Position {
         sub: Arc<str>,
@@ -104,7 +105,9 @@ impl Parser {
                 })
             }
             (None, Some(n)) => Incoming::Position { sub, n, lost: count(object, "lost").unwrap_or(0) },
-            (None, None) => Incoming::Other,
+            (None, None) => object.string("notice").map_or(Incoming::Other, |code| {
+                Incoming::Notice(Notice { sub, code, message: object.string("message").unwrap_or_default() })
+            }),
         })
     }
 }

@@ -15,11 +15,14 @@ use tokio::time::{Instant, timeout, timeout_at};
 use arrivals::Arrivals;
 use channel::Channel;
 use incoming::{COOKIE, Parser};
-pub use types::{ClientError, ClientOptions, Delivery, Gap, Message, Rejection, Subscribed, Subscription, Synced};
+pub use types::{
+    ClientError, ClientOptions, Delivery, Gap, Message, Notice, Rejection, Subscribed, Subscription, Synced,
+};
 
 use crate::Event;
+use crate::engine::explanation::Explanation;
 use crate::event::EventLimits;
-use crate::protocol::{self, Address, Dialect, Greeting, MAX_DATAGRAM_BYTES, PADDED_HELLO_BYTES};
+use crate::protocol::{self, Address, Dialect, Greeting, MAX_DATAGRAM_BYTES, PADDED_HELLO_BYTES, Reloaded};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Over UDP, a waiting consumer shows this often that it is there.
@@ -166,6 +169,17 @@ impl Client {
     /// The daemon's reply to `STATUS`.
     pub async fn status(&mut self) -> Result<serde_json::Value, ClientError> {
         self.command("STATUS", if self.is_udp() { r#"{"limit":50}"# } else { "" }).await
+    }
+
+    /// Has the daemon read its configuration again. If that is invalid the old one stays, and the
+    /// error has the code `bad_config` and the report.
+    pub async fn reload(&mut self) -> Result<Reloaded, ClientError> {
+        self.command("RELOAD", "").await
+    }
+
+    /// How a rule is faring. `key` has a value for each of its `by` fields, or none.
+    pub(crate) async fn explain(&mut self, rule: &str, key: &[String]) -> Result<Explanation, ClientError> {
+        self.command("EXPLAIN", &json!({"rule": rule, "key": (!key.is_empty()).then_some(key)}).to_string()).await
     }
 
     /// Waits for the next delivery or gap, from any subscription.

@@ -81,6 +81,7 @@ impl Client {
         let answer = match self.parser.parse(&line)? {
             Incoming::Delivery(delivery, n) => self.arrivals.deliver(delivery, n).map(|()| None)?,
             Incoming::Gap(gap) => self.arrivals.announce(gap).map(|()| None)?,
+            Incoming::Notice(notice) => self.arrivals.tell(notice).map(|()| None)?,
             Incoming::Position { sub, n, lost } => self.arrivals.reconcile(&sub, n, lost).map(|()| None)?,
             Incoming::Reply { verb, epoch } => {
                 if self.greeting.as_ref().zip(epoch).is_some_and(|(greeting, epoch)| greeting.epoch != epoch) {

@@ -110,6 +110,20 @@ pub enum Message {
     Delivery(Delivery),
     /// Events that should have come at this point.
     Gap(Gap),
+    /// A change in the daemon that affects a subscription.
+    Notice(Notice),
+}
+
+/// A change in the daemon that affects a subscription, which goes on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Notice {
+    /// The subscription's id.
+    pub sub: Arc<str>,
+    /// The protocol's word for it, such as `rule_removed`.
+    pub code: String,
+    /// The same for people.
+    pub message: String,
 }
 
 /// An event, with its place in the order.

@@ -1,5 +1,6 @@
 //! Finds and reads TOML files.
 
+use std::cell::OnceCell;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -13,33 +14,44 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 pub(crate) struct SourceFile {
     path: PathBuf,
     text: String,
+    line_ends: OnceCell<Vec<usize>>,
     pub(crate) root: Item,
 }
 
-fn unreadable(path: &Path, cause: impl std::fmt::Display) -> ConfigError {
-    ConfigError { report: format!("error: cannot read {}: {cause}", path.display()) }
+fn unreadable(path: &Path, cause: impl std::fmt::Display) -> String {
+    format!("cannot read {}: {cause}", path.display())
+}
+
+/// A file's text, however it was saved. An error names the file.
+pub(super) fn read_text(path: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let read =
+        std::fs::File::open(path).and_then(|file| decoded(file)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| unreadable(path, error))? as u64 > MAX_FILE_BYTES {
+        return Err(unreadable(path, format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    String::from_utf8(bytes).map_err(|error| {
+        let line = memchr::memchr_iter(b'\n', &error.as_bytes()[..error.utf8_error().valid_up_to()]).count() + 1;
+        unreadable(path, format!("line {line} is not UTF-8; save the file as UTF-8"))
+    })
+}
+
+impl ConfigError {
+    fn without_place(message: String) -> Self {
+        Self { report: format!("error: {message}") }
+    }
 }
 
 impl SourceFile {
     pub(crate) fn read(path: &Path) -> Result<Self, ConfigError> {
-        let mut bytes = Vec::new();
-        let read =
-            std::fs::File::open(path).and_then(|file| decoded(file)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| unreadable(path, error))? as u64 > MAX_FILE_BYTES {
-            return Err(unreadable(path, format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
-        }
-        let text = std::str::from_utf8(&bytes).map_err(|error| {
-            let line = memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count() + 1;
-            unreadable(path, format!("line {line} is not UTF-8; save the file as UTF-8"))
-        })?;
-        Self::parse(path, text)
+        Self::parse(path, &read_text(path).map_err(ConfigError::without_place)?)
     }
 
     pub(crate) fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
         // So that a string of several lines is the same however the file was saved.
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         match parse_toml(&text) {
-            Ok(root) => Ok(Self { path: path.to_owned(), text, root }),
+            Ok(root) => Ok(Self { path: path.to_owned(), text, line_ends: OnceCell::new(), root }),
             Err(problem) => Err(ConfigError { report: problem.render(&path.to_string_lossy(), &text) }),
         }
     }
@@ -50,6 +62,16 @@ impl SourceFile {
 
     pub(super) fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// The file's name and the number of the line that has byte `offset`.
+    pub(super) fn place(&self, offset: usize) -> String {
+        let line_ends = self.line_ends.get_or_init(|| memchr::memchr_iter(b'\n', self.text.as_bytes()).collect());
+        format!("{}:{}", self.name(), line_ends.partition_point(|&end| end < offset) + 1)
+    }
+
+    pub(super) fn warn(&self, problem: &Problem) -> String {
+        problem.render_warning(&self.name(), &self.text)
     }
 
     pub(crate) fn report(&self, problem: &Problem) -> ConfigError {
@@ -63,7 +85,7 @@ pub(super) fn read_all(path: &Path) -> Result<Vec<SourceFile>, ConfigError> {
         return Ok(vec![SourceFile::read(path)?]);
     }
     let list = || std::fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<PathBuf>>>();
-    let mut paths = list().map_err(|error| unreadable(path, error))?;
+    let mut paths = list().map_err(|error| ConfigError::without_place(unreadable(path, error)))?;
     paths.retain(|path| {
         let name = path.file_name().unwrap_or_default().as_encoded_bytes();
         name.ends_with(b".toml") && !name.starts_with(b".") && !path.is_dir()

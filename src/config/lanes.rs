@@ -10,7 +10,7 @@ const MAX_LANES: usize = 32;
 const MAX_THREADS: usize = 256;
 const NORMAL: &str = "normal";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Lane {
     pub(crate) name: String,
     pub(crate) priority: u8,
@@ -30,12 +30,14 @@ impl Default for Lanes {
 }
 
 impl Lanes {
+    pub(super) const KEYS: &[&str] = &["priority", "threads", "realtime"];
+
     pub(super) fn set(&mut self, member: &Member) -> Checked<()> {
         let name = member.key.clone();
         if name.is_empty() || !name.chars().all(|character| character.is_alphanumeric() || "-_".contains(character)) {
             return Err(member.problem("a lane's name has only letters, digits, `-` and `_`"));
         }
-        let table = member.item.table(&[&["priority", "threads", "realtime"]])?;
+        let table = member.item.table(&[Self::KEYS])?;
         let built_in = self.0.iter().find(|lane| lane.name == name).map(|lane| lane.priority);
         let priority = table.get("priority", |item| item.integer(1..=99))?.map(|priority| priority as u8).or(built_in);
         let priority = priority.ok_or_else(|| {

@@ -3,8 +3,6 @@
 use crate::document::{Checked, Member, Problem};
 use crate::event::EventLimits;
 
-const KEYS: [&str; 6] = ["event", "depth", "expression", "connections", "subscriptions", "memory"];
-
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
     pub(crate) event: EventLimits,
@@ -27,6 +25,7 @@ impl Default for Limits {
 }
 
 impl Limits {
+    pub(super) const KEYS: [&str; 6] = ["event", "depth", "expression", "connections", "subscriptions", "memory"];
     pub(crate) const HIGHEST_EXPRESSION_BYTES: usize = 16 << 20;
 
     pub(super) fn set(&mut self, Member { key, key_span, item }: &Member) -> Checked<()> {
@@ -37,9 +36,15 @@ impl Limits {
             "connections" => self.connections = item.integer(1..=100_000_000)?,
             "subscriptions" => self.subscriptions = item.integer(1..=100_000_000)?,
             "memory" => self.memory_bytes = item.size(1 << 20..=usize::MAX >> 20)?,
-            _ => return Err(Problem::unknown("key", key, key_span.clone(), KEYS.into_iter())),
+            _ => return Err(Problem::unknown("key", key, key_span.clone(), Self::KEYS.into_iter())),
         }
         Ok(())
+    }
+
+    /// In the order of [`KEYS`](Self::KEYS).
+    pub(super) fn values(&self) -> [usize; 6] {
+        let Self { event, expression_bytes, connections, subscriptions, memory_bytes } = *self;
+        [event.bytes, event.depth, expression_bytes, connections, subscriptions, memory_bytes]
     }
 
     /// The longest line that is buffered: an event or a command, with some room around it.

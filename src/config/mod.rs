@@ -1,24 +1,34 @@
 //! From TOML to checked settings, with errors that show their place.
 
+mod environment;
 mod files;
+mod fixed;
 mod lanes;
 mod limits;
 mod listeners;
+mod rule_test;
+mod schema;
 #[cfg(test)]
 mod tests;
+mod traps;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub(crate) use files::SourceFile;
+pub(crate) use fixed::Fixed;
 pub(crate) use lanes::Lanes;
 pub(crate) use limits::Limits;
 pub(crate) use listeners::{Endpoint, Listener};
+pub(crate) use rule_test::{Expectation, RuleTest, TIME_FIELDS};
+pub(crate) use schema::schema;
 
 use crate::document::{Checked, Item, Member, Table};
-use crate::engine::{Role, Rule, RuleSet};
+use crate::engine::{Bounds, Role, Rule, RuleSet};
+use crate::expr::{Environment, Lists, Vocabulary};
 use crate::ingest::Extraction;
 
-const SECTIONS: &[&str] = &["listen", "lane", "limits", "extract", "rule"];
+const SECTIONS: &[&str] = &["timezone", "listen", "lane", "limits", "list", "extract", "rule", "test"];
 const MAX_REPORTED: usize = 20;
 
 /// A checked configuration, for an [`Engine`](crate::Engine) or a [`Server`](crate::Server).
@@ -31,6 +41,10 @@ pub struct Config {
     pub(crate) limits: Limits,
     pub(crate) extractions: Vec<Extraction>,
     pub(crate) rules: RuleSet,
+    pub(crate) environment: Arc<Environment>,
+    pub(crate) tests: Vec<RuleTest>,
+    /// What a reload reads again.
+    pub(crate) path: Option<PathBuf>,
 }
 
 /// What is wrong with a configuration. It displays as a report that shows each faulty line.
@@ -49,7 +63,17 @@ impl Default for Config {
 impl Config {
     /// Reads a TOML file, or the `*.toml` files of a folder in name order.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::from_files(&files::read_all(path.as_ref())?)
+        let config = Self::from_files(&files::read_all(path.as_ref())?)?;
+        Ok(Self { path: Some(path.as_ref().to_owned()), ..config })
+    }
+
+    /// As [`load`](Self::load). Also returns a warning for each thing that is valid, and probably
+    /// not what was meant.
+    pub(crate) fn check(path: &Path) -> Result<(Self, Vec<String>), ConfigError> {
+        let files = files::read_all(path)?;
+        let config = Self::from_files(&files)?;
+        let warnings = traps::find(&config, &Reader { files: &files, reports: Vec::new() });
+        Ok((config, warnings))
     }
 
     /// Reads TOML text. Relative paths in it are relative to the current folder.
@@ -57,9 +81,8 @@ impl Config {
         Self::from_files(&[SourceFile::parse(Path::new("configuration"), text)?])
     }
 
-    /// The zone of times that name none.
-    pub(crate) fn zone(&self) -> jiff::tz::TimeZone {
-        jiff::tz::TimeZone::system()
+    pub(crate) fn bounds(&self) -> Bounds {
+        Bounds { limits: self.limits.event, normal: self.lanes.normal() }
     }
 
     pub(crate) fn from_files(files: &[SourceFile]) -> Result<Self, ConfigError> {
@@ -69,23 +92,28 @@ impl Config {
         }
         // Limits and lanes first: the other sections depend on them, whichever file has them.
         let (mut limits, mut lanes) = (Limits::default(), Lanes::default());
-        reader.settings("limits", |member| limits.set(member));
-        reader.settings("lane", |member| lanes.set(member));
+        reader.settings("limits", |member, _| limits.set(member));
+        reader.settings("lane", |member, _| lanes.set(member));
         let mut listeners = Vec::new();
         reader.tables("listen", Listener::KEYS, |table, file| {
             Listener::read(table, &lanes, file.folder(), &listeners).map(|listener| listeners.push(listener))
         });
         listeners::add_defaults(&mut listeners, &lanes);
-        let extractions =
-            reader.tables("extract", Extraction::KEYS, |table, _| Extraction::read(table, limits.expression_bytes));
+        let environment = reader.environment();
+        let vocabulary = || Vocabulary::new(limits.expression_bytes, Some(&environment.lists));
+        let extractions = reader.tables("extract", Extraction::KEYS, |table, _| Extraction::read(table, &vocabulary()));
         let rules = reader.tables("rule", Rule::KEYS, |table, file| {
             table.require("name", Ok)?;
-            Ok((Rule::read(table, Role::Configured, limits.expression_bytes)?, file))
+            Ok((Rule::read(table, Role::Configured, &vocabulary())?, file))
         });
         reader.finish()?;
         let (rules, origins): (Vec<Rule>, Vec<&SourceFile>) = rules.into_iter().unzip();
         let rules = RuleSet::new(rules).map_err(|(at, problem)| origins[at].report(&problem))?;
-        Ok(Self { listeners, lanes, limits, extractions, rules })
+        let tests = reader.tables("test", RuleTest::KEYS, |table, file| {
+            RuleTest::read(table, file, (&rules, &origins), &environment.zone)
+        });
+        reader.finish()?;
+        Ok(Self { listeners, lanes, limits, extractions, rules, environment: Arc::new(environment), tests, path: None })
     }
 }
 
@@ -113,6 +141,28 @@ impl<'a> Reader<'a> {
         members.filter(move |(_, member)| member.key == name).map(|(file, member)| (file, &member.item))
     }
 
+    fn items(&self, name: &'static str) -> impl Iterator<Item = (&'a SourceFile, &'a Item)> + use<'a> {
+        self.sections(name).flat_map(|(file, section)| section.list().iter().map(move |item| (file, item)))
+    }
+
+    fn environment(&mut self) -> Environment {
+        let (mut zone, mut first) = (None, None);
+        for (file, item) in self.sections("timezone") {
+            let outcome = match first.replace(file) {
+                Some(other) => Err(item.problem(format!("`timezone` is already set in {}", other.name()))),
+                None => environment::read_zone(item),
+            };
+            zone = self.note(file, outcome).or(zone);
+        }
+        let mut lists = Lists::new();
+        self.settings("list", |member, file| {
+            // A list that cannot be read is one error, not another for each rule that names it.
+            lists.insert(member.key.clone(), Arc::default());
+            environment::read_list(member, file.folder()).map(|list| lists.extend([list]))
+        });
+        Environment { zone: zone.unwrap_or_else(jiff::tz::TimeZone::system), lists }
+    }
+
     /// Each `[[name]]` table.
     fn tables<T>(
         &mut self,
@@ -120,14 +170,13 @@ impl<'a> Reader<'a> {
         keys: &[&str],
         mut read: impl FnMut(Table<'a>, &'a SourceFile) -> Checked<T>,
     ) -> Vec<T> {
-        let items = self.sections(name).flat_map(|(file, section)| section.list().iter().map(move |item| (file, item)));
-        items
+        self.items(name)
             .filter_map(|(file, item)| self.note(file, item.table(&[keys]).and_then(|table| read(table, file))))
             .collect()
     }
 
     /// Each key of `[name]`, which only one file may set.
-    fn settings(&mut self, name: &'static str, mut set: impl FnMut(&Member) -> Checked<()>) {
+    fn settings(&mut self, name: &'static str, mut set: impl FnMut(&Member, &SourceFile) -> Checked<()>) {
         let mut seen: Vec<(&str, &SourceFile)> = Vec::new();
         for (file, section) in self.sections(name) {
             for member in self.note(file, section.members()).unwrap_or_default() {
@@ -135,7 +184,7 @@ impl<'a> Reader<'a> {
                     Some((key, other)) => {
                         Err(member.problem(format!("`{name}.{key}` is already set in {}", other.name())))
                     }
-                    None => set(member),
+                    None => set(member, file),
                 };
                 self.note(file, outcome);
                 seen.push((&member.key, file));
@@ -143,7 +192,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn finish(self) -> Result<(), ConfigError> {
+    fn finish(&self) -> Result<(), ConfigError> {
         if self.reports.is_empty() { Ok(()) } else { Err(ConfigError { report: self.reports.join("\n\n") }) }
     }
 }

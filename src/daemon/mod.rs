@@ -1,6 +1,7 @@
 //! Wires the parts into a running daemon, and stops it again.
 
 pub(crate) mod logging;
+mod reload;
 mod worker;
 
 use std::hash::{BuildHasher, RandomState};
@@ -10,7 +11,9 @@ use std::time::{Duration, Instant};
 
 use crate::Config;
 use crate::broker::{Broker, Hub, Phase};
+use crate::config::Fixed;
 use crate::doors::Bound;
+use crate::protocol::Reloaded;
 use worker::Worker;
 
 /// How long suppliers' buffered input may take to read, from the start of a shutdown.
@@ -37,6 +40,7 @@ pub struct Server {
     broker: Arc<Broker>,
     workers: Vec<Worker>,
     urls: Vec<String>,
+    running: Fixed,
 }
 
 /// Why a [`Server`] could not start.
@@ -66,16 +70,34 @@ fn listen_hint(cause: &io::Error) -> &'static str {
     }
 }
 
+/// What `look` returns on each lane thread that answers by `deadline`. One may be stuck in a
+/// costly regex, and must hold up neither the others nor the caller.
+fn ask(broker: &Broker, deadline: Instant, look: impl Fn(&Hub) -> u64 + Copy + Send + 'static) -> Vec<u64> {
+    let (sender, results) = std::sync::mpsc::channel();
+    for (worker, _) in broker.workers() {
+        let sender = sender.clone();
+        broker.spawn(worker, move |hub| _ = sender.send(look(hub)));
+    }
+    drop(sender);
+    std::iter::from_fn(|| results.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()).collect()
+}
+
 impl Server {
     /// Binds every listener, and starts the lanes. Clients can connect once it returns.
+    ///
+    /// If `config` was [loaded](Config::load), `RELOAD` loads its path again.
     pub fn start(config: &Config) -> Result<Self, StartError> {
         let bind = |listener| {
             Bound::new(listener).map_err(|cause| StartError::Listen { url: listener.address().to_string(), cause })
         };
         let listeners = config.listeners.iter().map(bind).collect::<Result<Vec<Bound>, _>>()?;
         let epoch = format!("{:012x}", RandomState::new().hash_one(std::time::SystemTime::now()) >> 16);
-        let (broker, jobs) = Broker::new(config, epoch, listeners.iter().map(|bound| bound.counters.clone()).collect());
-        let workers = broker.workers().zip(jobs).map(|((id, _), jobs)| Worker::start(&broker, id, config, jobs));
+        let (counters, (requests, requested)) =
+            (listeners.iter().map(|bound| bound.counters.clone()), std::sync::mpsc::channel());
+        let (broker, jobs) = Broker::new(config, epoch, counters.collect(), requests);
+        reload::start(Arc::downgrade(&broker), config.path.clone(), config.fixed(), requested)
+            .map_err(StartError::Thread)?;
+        let workers = broker.workers().zip(jobs).map(|((id, _), jobs)| Worker::start(&broker, id, jobs));
         let workers = workers.collect::<io::Result<Vec<Worker>>>().map_err(StartError::Thread)?;
         let urls = listeners.iter().map(|bound| bound.address.to_string()).collect();
         for bound in listeners {
@@ -88,7 +110,7 @@ impl Server {
                 });
             });
         }
-        Ok(Self { broker, workers, urls })
+        Ok(Self { broker, workers, urls, running: config.fixed() })
     }
 
     /// The listeners, with the ports that the system chose where the configuration said 0.
@@ -96,26 +118,25 @@ impl Server {
         &self.urls
     }
 
+    /// Changes to the rules, extractions, lists and time zone of `config`, at one point in the
+    /// order. Rules that have not changed keep their pending state. It blocks until that is done.
+    pub fn reload(&self, config: &Config) -> Reloaded {
+        reload::apply(&self.broker, &self.running, config)
+    }
+
+    /// As `RELOAD`. The outcome is logged.
+    pub(crate) async fn reload_files(&self) {
+        let _logged = self.broker.request_reload().await;
+    }
+
     /// Stops accepting, reads what has already arrived, and flushes consumers. Blocks until that
     /// is done, for up to 5 s.
     pub fn shutdown(self) {}
 
-    /// What `look` returns on each lane thread that answers by `deadline`. One may be stuck in a
-    /// costly regex, and must hold up neither the others nor the end.
-    fn ask(&self, deadline: Instant, look: impl Fn(&Hub) -> u64 + Copy + Send + 'static) -> Vec<u64> {
-        let (sender, results) = std::sync::mpsc::channel();
-        for (worker, _) in self.broker.workers() {
-            let sender = sender.clone();
-            self.broker.spawn(worker, move |hub| _ = sender.send(look(hub)));
-        }
-        drop(sender);
-        std::iter::from_fn(|| results.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()).collect()
-    }
-
     /// Enters `phase`, and waits until nothing is `left` or `deadline` has come.
     fn run_phase(&self, phase: Phase, deadline: Instant, left: fn(&Hub) -> usize) {
         self.broker.workers().for_each(|(worker, _)| self.broker.spawn(worker, move |hub| hub.enter(phase)));
-        let is_done = || self.ask(deadline, move |hub| left(hub) as u64) == vec![0; self.workers.len()];
+        let is_done = || ask(&self.broker, deadline, move |hub| left(hub) as u64) == vec![0; self.workers.len()];
         // Twice, since a connection may have been between two threads.
         while !(0..2).all(|_| is_done()) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
@@ -130,7 +151,7 @@ impl Drop for Server {
         self.run_phase(Phase::Flushing, start + FLUSH, Hub::connections);
         self.run_phase(Phase::Abandoning, start + END, Hub::connections);
         let deadline = Instant::now() + GRACE;
-        let undelivered = self.ask(deadline, Hub::undelivered_since_stopping);
+        let undelivered = ask(&self.broker, deadline, Hub::undelivered_since_stopping);
         match (undelivered.iter().sum::<u64>(), self.workers.len() - undelivered.len()) {
             (0, 0) => tracing::info!("stopped"),
             (events, stuck_threads) => tracing::warn!(events, stuck_threads, "stopped with events undelivered"),

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::{LocalSet, spawn_local};
 
 use crate::broker::{Broker, Chore, Hub, Job, Phase, WorkerId};
-use crate::{Config, doors, sys};
+use crate::{doors, sys};
 
 /// Expressions and events are walked recursively, to a bounded depth. Untouched pages cost nothing.
 const STACK_BYTES: usize = 8 << 20;
@@ -40,17 +40,11 @@ thread_local! {
 }
 
 impl Worker {
-    pub(super) fn start(
-        broker: &Arc<Broker>,
-        id: WorkerId,
-        config: &Config,
-        jobs: mpsc::UnboundedReceiver<Job>,
-    ) -> io::Result<Self> {
+    pub(super) fn start(broker: &Arc<Broker>, id: WorkerId, jobs: mpsc::UnboundedReceiver<Job>) -> io::Result<Self> {
         abort_on_panic_in_lanes();
         let lane_id = broker.lane_of(id);
         let is_first_of_lane = id.0 == 0 || broker.lane_of(WorkerId(id.0 - 1)) != lane_id;
-        let (broker, lane, extractions) = (broker.clone(), broker.lanes[lane_id].clone(), config.extractions.clone());
-        let zone = config.zone();
+        let (broker, lane) = (broker.clone(), broker.lanes[lane_id].clone());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (running, stopped) = oneshot::channel();
         let thread = std::thread::Builder::new().name(format!("lane-{}", lane.name)).stack_size(STACK_BYTES).spawn(
@@ -60,8 +54,9 @@ impl Worker {
                 if let Some(refusal) = scheduling.refusal.as_ref().filter(|_| is_first_of_lane) {
                     tracing::warn!(lane = %lane.name, "{refusal}");
                 }
-                doors::furnish(broker.limits.event, extractions, zone);
-                LocalSet::new().block_on(&runtime, run(Hub::new(broker, id, scheduling), jobs, stopped));
+                let hub = Hub::new(broker, id, scheduling);
+                doors::furnish(&hub);
+                LocalSet::new().block_on(&runtime, run(hub, jobs, stopped));
             },
         )?;
         Ok(Self { running, thread })

@@ -15,8 +15,8 @@ pub(crate) use from_toml::parse_toml;
 pub(crate) use problem::{Cause, Problem};
 pub(crate) use table::Table;
 
-use crate::event::{Number, text};
-use crate::expr::{self, Allowance, Expr, Field};
+use crate::event::{Micros, Number, Scalar, text};
+use crate::expr::{self, Bindings, Expr, ExprError, Field, Operand, Vocabulary};
 
 pub(crate) type Checked<T> = Result<T, Problem>;
 
@@ -76,6 +76,15 @@ impl Item {
         }
     }
 
+    pub(crate) fn scalar(&self) -> Checked<Scalar<'_>> {
+        match &self.content {
+            Content::Bool(truth) => Ok(Scalar::Bool(*truth)),
+            Content::Number(number) => Ok(Scalar::Number(*number)),
+            Content::Text(text) => Ok(Scalar::Text(text.as_bytes())),
+            _ => Err(self.expected("a string, a number, true or false")),
+        }
+    }
+
     pub(crate) fn integer(&self, range: RangeInclusive<usize>) -> Checked<usize> {
         let wanted = format!("a whole number from {} to {}", range.start(), range.end());
         let Content::Number(number) = self.content else {
@@ -98,6 +107,11 @@ impl Item {
             Content::Table(members) => Ok(members),
             _ => Err(self.expected("a table")),
         }
+    }
+
+    /// The value of `key`, if this is a table that has it.
+    pub(crate) fn member(&self, key: &str) -> Option<&Self> {
+        self.members().ok()?.iter().rfind(|member| member.key == key).map(|member| &member.item)
     }
 
     /// A table that may have only the keys in `known`.
@@ -130,6 +144,11 @@ impl Item {
         })
     }
 
+    /// A duration, on the engine's clock.
+    pub(crate) fn micros(&self) -> Checked<Micros> {
+        self.duration().map(Micros::from_duration)
+    }
+
     /// A number of bytes, or a size such as `"64MiB"`.
     pub(crate) fn size(&self, range: RangeInclusive<usize>) -> Checked<usize> {
         let bytes = match &self.content {
@@ -145,36 +164,71 @@ impl Item {
         })
     }
 
-    pub(crate) fn expression(&self, allowance: &Allowance) -> Checked<Expr> {
+    /// Reads this string with `parse`, whose error is placed within it.
+    pub(crate) fn parsed<T>(&self, parse: impl FnOnce(&str) -> Result<T, ExprError>) -> Checked<T> {
+        let source = self.text()?;
+        parse(source).map_err(|error| Problem::in_expression(error, source, self.span.clone()))
+    }
+
+    /// A test of one event.
+    pub(crate) fn expression(&self, vocabulary: &Vocabulary<'_>) -> Checked<Expr> {
+        self.expression_with(vocabulary, Bindings::default())
+    }
+
+    pub(crate) fn expression_with(&self, vocabulary: &Vocabulary<'_>, bindings: Bindings<'_>) -> Checked<Expr> {
         match &self.content {
             Content::Bool(truth) => Ok(Expr::Constant(*truth)),
-            Content::Text(source) => {
-                expr::parse(source, allowance).map_err(|error| Problem::in_expression(error, source, self.span.clone()))
-            }
+            Content::Text(_) => self.parsed(|source| expr::parse(source, vocabulary, bindings)),
             _ => Err(self.expected("an expression in a string")),
         }
     }
 
     pub(crate) fn field(&self) -> Checked<Field> {
-        let source = self.text()?;
-        expr::parse_field(source).map_err(|error| Problem::in_expression(error, source, self.span.clone()))
+        self.parsed(expr::parse_field)
     }
 
-    /// Fields with the keys under which they are output, which must differ.
-    pub(crate) fn fields(&self, most: usize) -> Checked<Vec<(String, Field)>> {
-        if self.list().len() > most {
+    /// A field, or an expression that computes a value.
+    pub(crate) fn value(&self, vocabulary: &Vocabulary<'_>) -> Checked<Operand> {
+        self.parsed(|source| match expr::parse_value(source, vocabulary) {
+            Err(error) if error.mistake == expr::Mistake::Syntax => {
+                expr::parse_field(source).map(Operand::Field).or(Err(error))
+            }
+            outcome => outcome,
+        })
+    }
+
+    /// Fields, or a table of named expressions, with the keys under which they are output.
+    pub(crate) fn named_values(&self, most: usize, vocabulary: &Vocabulary<'_>) -> Checked<Vec<(String, Operand)>> {
+        let members = self.members().ok();
+        if members.map_or(self.list().len(), <[Member]>::len) > most {
             return Err(self.problem(format!("at most {most} fields can be named here")));
         }
-        let mut fields: Vec<(String, Field)> = Vec::new();
-        for item in self.list() {
-            let field = item.field()?;
-            let name = field.name();
-            if fields.iter().any(|(known, _)| *known == name) {
-                return Err(item.problem(format!("`{}` is named twice", text::excerpt(name.as_bytes()))));
+        let listed = |item: &'_ Self| {
+            let field = item.field().map_err(|problem| match item.value(vocabulary) {
+                Ok(_) => problem.hint(r#"give an expression a name: { name = "lower(host)" }"#),
+                Err(_) => problem,
+            })?;
+            Ok((field.name(), Operand::Field(field), item.span.clone()))
+        };
+        let named = |member: &Member| Ok((member.key.clone(), member.item.value(vocabulary)?, member.key_span.clone()));
+        let read: Checked<Vec<_>> = match members {
+            Some(members) => members.iter().map(named).collect(),
+            None => self.list().iter().map(listed).collect(),
+        };
+        let mut values: Vec<(String, Operand)> = Vec::new();
+        for (name, value, span) in read? {
+            if values.iter().any(|(known, _)| *known == name) {
+                return Err(Problem::new(format!("`{}` is named twice", text::excerpt(name.as_bytes())), span));
             }
-            fields.push((name, field));
+            values.push((name, value));
         }
-        Ok(fields)
+        Ok(values)
+    }
+
+    pub(crate) fn json(&self) -> String {
+        let mut json = Vec::new();
+        self.write_json(&mut json);
+        String::from_utf8(json).expect("its strings are UTF-8")
     }
 
     /// Appends the value as JSON.
@@ -205,6 +259,11 @@ impl Item {
 }
 
 impl Member {
+    /// The key, to be read as a string.
+    pub(crate) fn key_item(&self) -> Item {
+        Item { content: Content::Text(self.key.clone()), span: self.key_span.clone() }
+    }
+
     /// A problem with this key.
     pub(crate) fn problem(&self, message: impl Into<String>) -> Problem {
         Problem::new(message, self.key_span.clone())

@@ -64,8 +64,13 @@ impl Problem {
         let mut problem = Self::new(error.message, span);
         problem.0.cause = Cause::Expression(error.mistake);
         problem.0.hint = error.hint;
-        problem.0.expression = Some((source.to_owned(), error.span));
-        problem
+        problem.within(source, error.span)
+    }
+
+    /// Narrows the problem to the part `inner` of `expression`, which is the string at its span.
+    pub(crate) fn within(mut self, expression: &str, inner: Range<usize>) -> Self {
+        self.0.expression = Some((expression.to_owned(), inner));
+        self
     }
 
     pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -94,11 +99,19 @@ impl Problem {
 
     /// For a terminal: the line of `source`, the file called `name`, with the fault underlined.
     pub(crate) fn render(&self, name: &str, source: &str) -> String {
+        self.render_at(Level::ERROR, name, source)
+    }
+
+    pub(crate) fn render_warning(&self, name: &str, source: &str) -> String {
+        self.render_at(Level::WARNING, name, source)
+    }
+
+    fn render_at(&self, level: Level<'_>, name: &str, source: &str) -> String {
         let span = self.narrowed(source);
         let span = source.floor_char_boundary(span.start)..source.ceil_char_boundary(span.end);
         let annotation = AnnotationKind::Primary.span(span).label(self.0.hint.as_deref());
         let snippet = Snippet::source(source).path(name).annotation(annotation);
-        Renderer::plain().render(&[Level::ERROR.primary_title(&self.0.message).element(snippet)])
+        Renderer::plain().render(&[level.primary_title(&self.0.message).element(snippet)])
     }
 
     /// The faulty part of an expression, found again within the string that spells it.

@@ -44,7 +44,7 @@ impl Sessionless<'_> {
 
     pub(super) fn submit(&mut self) {
         if let Some((_, supplier)) = self.sender {
-            self.hub.submit(&mut self.tray.events, supplier, Pace::Free);
+            self.hub.submit(&mut self.tray.intake, supplier, Pace::Free);
         }
     }
 }

@@ -2,13 +2,11 @@
 
 use std::cell::RefCell;
 
-use jiff::tz::TimeZone;
-
 use crate::broker::{Hub, Piece, SLICE_BYTES};
 use crate::engine::SLICE_EVENTS;
 use crate::event::syslog::{SyslogParser, Years};
-use crate::event::{Context, EventBuffer, EventLimits, Supplier, Timestamp};
-use crate::ingest::{Extraction, Intake, Refusal};
+use crate::event::{Supplier, Timestamp};
+use crate::ingest::{Intake, Refusal};
 use crate::protocol::Envelope;
 
 /// The most that one connection reads before others get a turn. It holds any datagram.
@@ -26,9 +24,9 @@ pub(super) struct Desk {
 
 /// Collects one supplier's events into a slice.
 pub(super) struct Tray {
-    pub(super) events: EventBuffer,
-    intake: Intake,
-    syslog: SyslogParser,
+    pub(super) intake: Intake,
+    /// With the edition whose zone it has.
+    syslog: Option<(u64, SyslogParser)>,
     json: Vec<u8>,
 }
 
@@ -37,12 +35,15 @@ thread_local! {
 }
 
 /// Prepares the calling thread to serve connections.
-pub(crate) fn furnish(limits: EventLimits, extractions: Vec<Extraction>, zone: TimeZone) {
-    let syslog = SyslogParser::new(zone, Years::NearNow);
-    let tray =
-        Tray { events: EventBuffer::default(), intake: Intake::new(limits, extractions), syslog, json: Vec::new() };
+pub(crate) fn furnish(hub: &Hub) {
+    let tray = Tray { intake: Intake::new(hub.broker.limits.event), syslog: None, json: Vec::new() };
     let (written, pieces, envelope) = Default::default();
     DESK.set(Some(Desk { read: vec![0; READ_BYTES].into(), tray, written, pieces, envelope }));
+}
+
+/// Lets go of the configuration from before a reload, without waiting for the next event.
+pub(crate) fn refurnish(hub: &Hub) {
+    with_desk(|desk| hub.equip(&mut desk.tray.intake));
 }
 
 pub(super) fn with_desk<T>(work: impl FnOnce(&mut Desk) -> T) -> T {
@@ -52,30 +53,35 @@ pub(super) fn with_desk<T>(work: impl FnOnce(&mut Desk) -> T) -> T {
 /// The thread that reads an event, and who sent it.
 pub(super) type Origin<'a> = (&'a Hub, &'a Supplier);
 
-/// What extraction can know of an event that is not yet numbered.
-fn arrival((hub, supplier): Origin<'_>) -> Context<'_> {
-    Context { lane: hub.lane, lane_name: hub.lane_name(), supplier, ..Context::NONE }
-}
-
 impl Tray {
     #[inline]
-    pub(super) fn add_json(&mut self, json: &[u8], origin: Origin<'_>) -> Result<(), Refusal> {
-        self.intake.accept(json, || arrival(origin), &mut self.events)
+    pub(super) fn add_json(&mut self, json: &[u8], (hub, supplier): Origin<'_>) -> Result<(), Refusal> {
+        hub.equip(&mut self.intake);
+        self.intake.accept(json, || hub.arrival(supplier))
     }
 
     /// A blank message is no event.
-    pub(super) fn add_syslog(&mut self, message: &[u8], now: Timestamp, origin: Origin<'_>) -> Result<(), Refusal> {
+    pub(super) fn add_syslog(
+        &mut self,
+        message: &[u8],
+        now: Timestamp,
+        (hub, supplier): Origin<'_>,
+    ) -> Result<(), Refusal> {
         if message.iter().all(|&byte| byte.is_ascii_whitespace() || byte == 0) {
             return Ok(());
         }
+        let intake = &mut self.intake;
+        hub.equip(intake);
+        self.syslog.take_if(|(edition, _)| *edition != intake.edition());
+        let new_parser = || (intake.edition(), SyslogParser::new(intake.environment().zone.clone(), Years::NearNow));
         self.json.clear();
-        self.syslog.write_event(message, now, &mut self.json);
-        self.intake.accept(&self.json, || arrival(origin), &mut self.events)
+        self.syslog.get_or_insert_with(new_parser).1.write_event(message, now, &mut self.json);
+        intake.accept(&self.json, || hub.arrival(supplier))
     }
 
     /// Whether the slice must be submitted before more is added.
     #[inline]
     pub(super) fn is_full(&self) -> bool {
-        self.events.len() == SLICE_EVENTS || self.events.text_bytes() >= SLICE_BYTES
+        self.intake.events.len() == SLICE_EVENTS || self.intake.events.text_bytes() >= SLICE_BYTES
     }
 }

@@ -8,4 +8,4 @@ mod lines;
 mod syslog;
 
 pub(crate) use bind::Bound;
-pub(crate) use desk::furnish;
+pub(crate) use desk::{furnish, refurnish};

@@ -61,7 +61,7 @@ fn read_once(mut socket: &Socket, framer: &mut Framer, session: &Session, desk: 
         };
         match outcome {
             Err(refusal) => session.reject(&refusal.message),
-            Ok(()) if tray.is_full() => session.submit(&mut tray.events, pace),
+            Ok(()) if tray.is_full() => session.submit(&mut tray.intake, pace),
             Ok(()) => {}
         }
     };
@@ -72,6 +72,6 @@ fn read_once(mut socket: &Socket, framer: &mut Framer, session: &Session, desk: 
     if let Some(last) = (length == 0).then(|| framer.finish()).flatten() {
         take(Frame::Whole(last));
     }
-    session.submit(&mut tray.events, pace);
+    session.submit(&mut tray.intake, pace);
     Ok(length)
 }

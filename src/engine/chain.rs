@@ -6,7 +6,7 @@ use std::ops::{Index, IndexMut};
 use slab::Slab;
 
 /// Names a node of a [`Chain`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Link(NonZeroU32);
 
 /// The ends of one list.
@@ -37,6 +37,10 @@ impl<T> Default for Chain<T> {
 }
 
 impl Link {
+    pub(super) fn to_bytes(self) -> [u8; 4] {
+        self.0.get().to_le_bytes()
+    }
+
     fn slot(self) -> usize {
         self.0.get() as usize - 1
     }
@@ -88,6 +92,12 @@ impl<T> Chain<T> {
         list.len -= 1;
     }
 
+    #[inline]
+    pub(super) fn move_to_back(&mut self, list: &mut List, link: Link) {
+        self.detach(list, link);
+        self.attach(list, link);
+    }
+
     /// Reads the links that moving a node would change, so that they are in the cache. The result
     /// means nothing.
     pub(super) fn touch(&self, link: Link) -> usize {
@@ -97,6 +107,10 @@ impl<T> Chain<T> {
 
     pub(super) fn iter(&self, list: List) -> impl Iterator<Item = &T> {
         std::iter::successors(list.front, |link| self.neighbours[link.slot()].next).map(|link| &self[link])
+    }
+
+    pub(super) fn iter_back(&self, list: List) -> impl Iterator<Item = &T> {
+        std::iter::successors(list.back, |link| self.neighbours[link.slot()].previous).map(|link| &self[link])
     }
 }
 

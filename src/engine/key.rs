@@ -1,7 +1,8 @@
 //! The values of a rule's `by` fields, as bytes that are equal when the values are.
 
+use crate::document::{Checked, Item};
 use crate::event::{Glance, Number, Scalar};
-use crate::expr::{Field, Subject};
+use crate::expr::{Constant, Operand, Subject};
 
 const FALSE: u8 = 0;
 const TRUE: u8 = 1;
@@ -13,15 +14,61 @@ const TEXT: u8 = 5;
 const END_OF_TEXT: u8 = 0xff;
 const KEPT_BYTES: usize = 1024;
 
+/// A key that a person asks about, who cannot be expected to know whether an `id` is 7 or "7".
+#[derive(Clone, Debug)]
+pub(crate) struct Sought(Vec<Constant>);
+
+impl Sought {
+    /// Reads a value, a list of them in the order of `names`, or a table. In a list, `name=value`
+    /// stands for the value of that name.
+    pub(super) fn read(item: &Item, names: &[String]) -> Checked<Self> {
+        let given: Vec<(Option<&str>, &Item)> = match item.members() {
+            Ok(members) => members.iter().map(|member| (Some(member.key.as_str()), &member.item)).collect(),
+            Err(_) => item.list().iter().map(|value| (None, value)).collect(),
+        };
+        let mut values = vec![None; names.len()];
+        let mismatch = || match names {
+            [] => item.problem("the rule has no `by`, so it has no keys to choose from"),
+            _ => item.problem(format!("a key of this rule has one value for each of: {}", names.join(", "))),
+        };
+        for (position, (name, value)) in given.into_iter().enumerate() {
+            let assignment = value.text().ok().and_then(|text| text.split_once('='));
+            let (name, value) =
+                match assignment.filter(|(own, _)| name.is_none() && names.iter().any(|known| known == own)) {
+                    Some((name, text)) => (Some(name), Scalar::Text(text.as_bytes())),
+                    None => (name, value.scalar()?),
+                };
+            let position = name.map_or(Some(position), |name| names.iter().position(|known| known == name));
+            *position.and_then(|position| values.get_mut(position)).ok_or_else(mismatch)? = Some(value.into());
+        }
+        values.into_iter().collect::<Option<_>>().map(Self).ok_or_else(mismatch)
+    }
+
+    /// The key as it is, with its numerals as numbers, and with its numbers as strings.
+    pub(super) fn spellings(&self) -> impl Iterator<Item = Vec<u8>> {
+        let typed = |value: &Constant| match value {
+            Constant::Text(text) => Constant::spelled(&String::from_utf8_lossy(text)).unwrap_or_else(|| value.clone()),
+            other => other.clone(),
+        };
+        let as_text = |value: &Constant| match value {
+            Constant::Text(_) => value.clone(),
+            other => Constant::Text(other.value().canonical().into()),
+        };
+        let spellings: [Vec<Constant>; 3] =
+            [self.0.clone(), self.0.iter().map(typed).collect(), self.0.iter().map(as_text).collect()];
+        spellings.into_iter().map(|values| of(values.iter().map(Constant::scalar)))
+    }
+}
+
 /// Replaces `key` with `event`'s. False if a field is missing, an array or an object.
 #[inline]
-pub(super) fn read(fields: &[(String, Field)], event: &Subject<'_>, key: &mut Vec<u8>) -> bool {
+pub(super) fn read(fields: &[Operand], event: &Subject<'_>, key: &mut Vec<u8>) -> bool {
     if key.capacity() > KEPT_BYTES {
         *key = Vec::new();
     }
     key.clear();
-    for (_, field) in fields {
-        match field.glance(event) {
+    for field in fields {
+        match if let Operand::Field(field) = field { field.glance(event) } else { Glance::Unclear } {
             Glance::Scalar(value) => append(value, key),
             Glance::Unclear if append_unclear(field, event, key) => {}
             _ => return false,
@@ -30,8 +77,14 @@ pub(super) fn read(fields: &[(String, Field)], event: &Subject<'_>, key: &mut Ve
     true
 }
 
+pub(super) fn of<'a>(values: impl IntoIterator<Item = Scalar<'a>>) -> Vec<u8> {
+    let mut key = Vec::new();
+    values.into_iter().for_each(|value| append(value, &mut key));
+    key
+}
+
 #[inline(never)]
-fn append_unclear(field: &Field, event: &Subject<'_>, key: &mut Vec<u8>) -> bool {
+fn append_unclear(field: &Operand, event: &Subject<'_>, key: &mut Vec<u8>) -> bool {
     field.value(event).scalar().map(|value| append(value, key)).is_some()
 }
 
@@ -81,8 +134,6 @@ mod tests {
             &[Scalar::Text(b""), Scalar::Bool(true), Scalar::Text("é\0".as_bytes()), Scalar::Bool(false)],
         ]
         .concat();
-        let mut key = Vec::new();
-        all.iter().for_each(|&value| append(value, &mut key));
-        assert_eq!(values(&key).collect::<Vec<_>>(), all);
+        assert_eq!(values(&of(all.iter().copied())).collect::<Vec<_>>(), all);
     }
 }

@@ -2,17 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use super::keyed::{self, Matcher, StateCounters};
+use super::StateCounters;
+use super::matcher::{self, Matcher, Occasion, Standing};
+use super::report::{Bounds, Harvest};
 use super::rule::Correlation;
 use super::shapes::Timer;
-use crate::event::{EventLimits, LaneId, Micros, Moment};
-use crate::expr::Subject;
+use crate::event::{LaneId, Micros, Moment};
+use crate::expr::{Environment, Subject};
+
+/// The two schedules. Timers that can report run on time; the others only free memory.
+const FIRING: usize = 0;
+const SWEEPING: usize = 1;
 
 struct Member {
     matcher: Box<dyn Matcher>,
-    /// Its entry in a schedule. A first timer only ever gets later, so the entry is left as it
-    /// is until it comes up, which spares a busy rule an update per event.
-    booked: Option<Timer>,
+    /// After its last call.
+    standing: Standing,
+    /// Its entry in each schedule. A first timer mostly gets later, and then the entry is left as
+    /// it is until it comes up, which spares a busy rule an update per event.
+    booked: [Option<Timer>; 2],
 }
 
 /// A match. It stays valid until the next call.
@@ -26,36 +34,48 @@ pub(crate) struct Match<'a> {
 #[derive(Default)]
 pub(crate) struct Matchers {
     members: Vec<Option<Member>>,
-    /// Timers that can report. They run on time.
-    firing: BTreeSet<(Timer, u32)>,
-    /// Timers that only free memory.
-    sweeping: BTreeSet<(Timer, u32)>,
+    schedules: [BTreeSet<(Timer, u32)>; 2],
     state_bytes: usize,
     heaviest_used: usize,
     evicting: Option<u32>,
-    json: Vec<u8>,
+    harvest: Harvest,
 }
 
 impl Matchers {
-    pub(crate) fn insert(&mut self, member: u32, name: &str, rule: Correlation, limits: EventLimits) {
+    /// The member does nothing of its own accord until it is [started](Self::expect).
+    pub(crate) fn insert(&mut self, member: u32, name: &str, rule: Correlation, bounds: Bounds) {
+        self.put(member, matcher::matcher(name, rule, bounds));
+    }
+
+    pub(super) fn put(&mut self, member: u32, matcher: Box<dyn Matcher>) {
         if self.members.len() <= member as usize {
             self.members.resize_with(member as usize + 1, || None);
         }
-        self.members[member as usize] = Some(Member { matcher: keyed::matcher(name, rule, limits), booked: None });
+        self.members[member as usize] = Some(Member { matcher, standing: Standing::default(), booked: [None; 2] });
+        self.with(member, |_, _| {});
+        self.evicting.take_if(|evicting| *evicting == member);
     }
 
     pub(crate) fn remove(&mut self, member: u32) {
-        let Some(removed) = self.members.get_mut(member as usize).and_then(Option::take) else { return };
-        self.state_bytes -= removed.matcher.counters().state_bytes;
+        self.take(member);
+    }
+
+    pub(super) fn take(&mut self, member: u32) -> Option<Box<dyn Matcher>> {
+        let removed = self.members.get_mut(member as usize)?.take()?;
+        self.state_bytes -= removed.standing.state_bytes;
         self.evicting.take_if(|evicting| *evicting == member);
-        if let Some(timer) = removed.booked {
-            self.firing.remove(&(timer, member));
-            self.sweeping.remove(&(timer, member));
+        for (schedule, booked) in self.schedules.iter_mut().zip(removed.booked) {
+            booked.map(|timer| schedule.remove(&(timer, member)));
         }
+        Some(removed.matcher)
+    }
+
+    pub(super) fn get(&self, member: u32) -> Option<&dyn Matcher> {
+        Some(&*self.members.get(member as usize)?.as_ref()?.matcher)
     }
 
     pub(crate) fn counters(&self, member: u32) -> Option<StateCounters> {
-        Some(*self.members.get(member as usize)?.as_ref()?.matcher.counters())
+        self.get(member).map(Matcher::counters)
     }
 
     /// The measured state of all members.
@@ -71,12 +91,12 @@ impl Matchers {
     /// No timer fires before the clock has passed this.
     #[inline]
     pub(crate) fn next_firing(&self) -> Option<Micros> {
-        self.firing.first().map(|(timer, _)| timer.deadline)
+        self.schedules[FIRING].first().map(|(timer, _)| timer.deadline)
     }
 
     /// There is nothing to sweep before the clock has passed this.
     pub(crate) fn next_sweep(&self) -> Option<Micros> {
-        self.sweeping.first().map(|(timer, _)| timer.deadline)
+        self.schedules[SWEEPING].first().map(|(timer, _)| timer.deadline)
     }
 
     #[inline]
@@ -84,40 +104,58 @@ impl Matchers {
         self.next_firing().is_some_and(|deadline| deadline < now)
     }
 
+    /// Starts a member's ticks and arms its expected keys. If it was started in the environment
+    /// `before`, follows the changes to its list of keys instead.
+    pub(crate) fn expect(&mut self, member: u32, before: Option<&Environment>, occasion: &Occasion<'_>) {
+        if self.get(member).is_some() {
+            self.with(member, |matcher, _| matcher.expect(before, occasion));
+        }
+    }
+
+    /// Sets no more timers for ticks and idle periods.
+    pub(super) fn wind_down(&mut self) {
+        self.members.iter_mut().flatten().for_each(|member| member.matcher.wind_down());
+    }
+
     /// Prepares a member for the `events` in `mask`. This only saves time.
     pub(crate) fn warm(&mut self, member: u32, events: &[Subject<'_>], mask: u64) {
-        if let Some(Some(member)) = self.members.get_mut(member as usize) {
+        if let Some(Some(member)) = self.members.get_mut(member as usize).filter(|_| mask.count_ones() >= 4) {
             member.matcher.warm(events, mask);
         }
     }
 
-    /// Nothing may be [due](Self::is_due) at `now`.
-    pub(crate) fn on_event(&mut self, member: u32, event: &Subject<'_>, now: Moment) -> Option<Match<'_>> {
-        let lane = self.with(member, |member, json| member.matcher.on_event(event, now, json))?;
-        Some(Match { member, lane, at: now, json: &self.json })
+    /// Nothing may be [due](Self::is_due).
+    #[inline]
+    pub(crate) fn on_event<'a>(
+        &'a mut self,
+        member: u32,
+        event: &Subject<'_>,
+        occasion: &Occasion<'_>,
+    ) -> impl Iterator<Item = Match<'a>> + use<'a> {
+        self.with(member, |matcher, harvest| matcher.on_event(event, occasion, harvest));
+        self.matches(member, occasion.now)
     }
 
     /// Takes one step towards having nothing [due](Self::is_due). Something must be.
-    pub(crate) fn fire(&mut self, now: Moment) -> Option<Match<'_>> {
-        let (timer, member) = self.firing.pop_first()?;
-        let lane = self.run(timer, member, now)?;
-        Some(Match { member, lane, at: now.at_engine(timer.deadline), json: &self.json })
+    pub(crate) fn fire<'a>(&'a mut self, occasion: &Occasion<'_>) -> impl Iterator<Item = Match<'a>> + use<'a> {
+        let (timer, member, is_current) = self.come_up(FIRING).expect("something is due");
+        let now = occasion.now.at_engine(timer.time());
+        self.with(member, |matcher, harvest| is_current.then(|| matcher.fire(&Occasion { now, ..*occasion }, harvest)));
+        self.matches(member, now)
     }
 
     /// Frees what has expired, in at most `budget` steps.
     pub(crate) fn sweep(&mut self, now: Moment, budget: usize) {
         for _ in 0..budget {
-            let Some(&(timer, member)) = self.sweeping.first().filter(|(timer, _)| timer.deadline < now.engine) else {
-                return;
-            };
-            self.sweeping.pop_first();
-            self.run(timer, member, now);
+            let is_due = self.next_sweep().is_some_and(|deadline| deadline < now.engine);
+            let Some((_, member, _)) = is_due.then(|| self.come_up(SWEEPING)).flatten() else { return };
+            self.with(member, |matcher, _| matcher.sweep(now.engine));
         }
     }
 
     /// The largest state of one member.
     pub(crate) fn heaviest_bytes(&self) -> usize {
-        self.members.iter().flatten().map(|member| member.matcher.counters().state_bytes).max().unwrap_or(0)
+        self.members.iter().flatten().map(|member| member.standing.state_bytes).max().unwrap_or(0)
     }
 
     /// The largest state among the members that were used since the last call.
@@ -130,37 +168,45 @@ impl Matchers {
         let members = self.members.len() as u32;
         let shrink = |&member: &u32| {
             self.counters(member).filter(|before| before.state_bytes > bytes).is_some_and(|before| {
-                self.with(member, |member, _| {
-                    member.matcher.shrink_to(bytes, now);
-                    member.matcher.counters().evicted > before.evicted
+                self.with(member, |matcher, _| {
+                    matcher.shrink_to(bytes, now);
+                    matcher.standing().evicted > before.evicted
                 })
             })
         };
         (0..members).filter(shrink).collect()
     }
 
-    /// Runs a timer that has come up, unless it was cancelled meanwhile.
-    fn run(&mut self, timer: Timer, member: u32, now: Moment) -> Option<LaneId> {
-        self.with(member, |member, json| {
-            member.booked = None;
-            (member.matcher.first_timer() == Some(timer)).then(|| member.matcher.on_timer(now, json))?
-        })
+    #[inline]
+    fn matches(&self, member: u32, at: Moment) -> impl Iterator<Item = Match<'_>> {
+        self.harvest.iter().map(move |(json, lane)| Match { member, lane, at, json })
     }
 
-    fn with<T>(&mut self, id: u32, change: impl FnOnce(&mut Member, &mut Vec<u8>) -> T) -> T {
+    /// Takes the first entry off a schedule, and tells whether its timer is still its member's first.
+    fn come_up(&mut self, schedule: usize) -> Option<(Timer, u32, bool)> {
+        let (timer, id) = self.schedules[schedule].pop_first()?;
+        let member = self.members[id as usize].as_mut()?;
+        member.booked[schedule] = None;
+        Some((timer, id, member.standing.timers[schedule] == Some(timer)))
+    }
+
+    #[inline]
+    fn with<T>(&mut self, id: u32, change: impl FnOnce(&mut dyn Matcher, &mut Harvest) -> T) -> T {
         let member = self.members[id as usize].as_mut().expect("only members are called on");
-        let before = *member.matcher.counters();
-        let outcome = change(member, &mut self.json);
-        let after = member.matcher.counters();
+        self.harvest.clear();
+        let outcome = change(&mut *member.matcher, &mut self.harvest);
+        let after = member.matcher.standing();
+        let before = std::mem::replace(&mut member.standing, after);
         self.state_bytes = self.state_bytes + after.state_bytes - before.state_bytes;
         self.heaviest_used = self.heaviest_used.max(after.state_bytes);
         if after.evicted != before.evicted {
             self.evicting = Some(id);
         }
-        if member.booked.is_none() {
-            member.booked = member.matcher.first_timer();
-            let schedule = if member.matcher.reports_on_timers() { &mut self.firing } else { &mut self.sweeping };
-            schedule.extend(member.booked.map(|timer| (timer, id)));
+        for ((schedule, booked), first) in self.schedules.iter_mut().zip(&mut member.booked).zip(after.timers) {
+            if let Some(earlier) = first.filter(|&first| booked.is_none_or(|booked| first < booked)) {
+                booked.replace(earlier).map(|later| schedule.remove(&(later, id)));
+                schedule.insert((earlier, id));
+            }
         }
         outcome
     }

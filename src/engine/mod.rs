@@ -4,25 +4,33 @@
 //! order of a hash table.
 
 mod chain;
+pub(crate) mod explanation;
 mod index;
 mod key;
+mod key_table;
 mod keyed;
 mod machine;
+mod matcher;
 mod matchers;
 mod report;
 mod router;
 mod rule;
 mod rule_set;
 mod shapes;
+mod trace;
 mod turns;
 
 pub(crate) use index::{Filter, SLICE_EVENTS, Sieve, SieveBuilder, count_down, first_positions, positions};
-pub(crate) use keyed::StateCounters;
-pub(crate) use machine::{Machine, Published};
+pub(crate) use key::Sought;
+pub(crate) use machine::{Arrival, Machine, Published};
+pub(crate) use matcher::Occasion;
 pub(crate) use matchers::{Match, Matchers};
+pub(crate) use report::Bounds;
 pub(crate) use router::{Enrolment, Router};
-pub(crate) use rule::{Role, Rule};
-pub(crate) use rule_set::{RuleId, RuleNames, RuleSet, Source};
+pub(crate) use rule::{Name, Part, Role, Rule, STEP_KEYS, STEP_ORDER_KEYS, ShapeKind, Written, read_name};
+pub(crate) use rule_set::{RuleId, RuleSet, Source};
+use trace::{Ending, Trace};
+pub(crate) use trace::{Endings, StateCounters};
 pub(crate) use turns::Turns;
 
 #[cfg(test)]

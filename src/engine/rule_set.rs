@@ -9,9 +9,10 @@ use crate::document::{Checked, Problem};
 const SUPPLIERS: &str = "suppliers";
 const RESERVED: [&str; 2] = [SUPPLIERS, "harken"];
 
-/// A rule's position in the configuration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct RuleId(pub(super) u32);
+/// Stands for a rule's name, through every reload. So whoever holds one need not hear of a reload
+/// at once, and reads the rule again if it is removed and comes back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct RuleId(u32);
 
 impl RuleId {
     pub(crate) fn index(self) -> usize {
@@ -20,36 +21,50 @@ impl RuleId {
 }
 
 /// Something that `from` can name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Source {
     Suppliers,
     Rule(RuleId),
 }
 
+/// Every name that a rule has had.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RuleNames {
-    names: Vec<String>,
+    /// By id: the name, and its rule's position if there is one now.
+    entries: Vec<(String, Option<u32>)>,
     ids: HashMap<String, RuleId>,
 }
 
 impl RuleNames {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.names.is_empty()
+    pub(crate) fn name(&self, rule: RuleId) -> &str {
+        &self.entries[rule.index()].0
     }
 
-    pub(crate) fn name(&self, rule: RuleId) -> &str {
-        &self.names[rule.index()]
+    /// `None` if the rule has been removed.
+    pub(crate) fn position(&self, rule: RuleId) -> Option<usize> {
+        self.entries.get(rule.index())?.1.map(|position| position as usize)
+    }
+
+    fn id(&self, name: &str) -> Option<RuleId> {
+        self.ids.get(name).copied().filter(|&rule| self.position(rule).is_some())
+    }
+
+    fn current(&self) -> impl Iterator<Item = &str> + Clone {
+        self.entries.iter().filter(|entry| entry.1.is_some()).map(|entry| entry.0.as_str())
+    }
+
+    /// The position of the rule that has this name.
+    pub(crate) fn find(&self, name: &Name) -> Checked<usize> {
+        let position = self.id(&name.text).and_then(|rule| self.position(rule));
+        position.ok_or_else(|| Problem::unknown("rule", &name.text, name.span.clone(), self.current()))
     }
 
     /// The distinct sources that `from` names.
     pub(crate) fn resolve(&self, from: &[Name]) -> Checked<Vec<Source>> {
-        let resolve = |name: &Name| match self.ids.get(&name.text) {
-            Some(&rule) => Ok(Source::Rule(rule)),
+        let resolve = |name: &Name| match self.id(&name.text) {
+            Some(rule) => Ok(Source::Rule(rule)),
             None if name.text == SUPPLIERS => Ok(Source::Suppliers),
-            None => {
-                let known = self.names.iter().map(String::as_str).chain([SUPPLIERS]);
-                Err(Problem::unknown("rule", &name.text, name.span.clone(), known))
-            }
+            None => Err(Problem::unknown("rule", &name.text, name.span.clone(), self.current().chain([SUPPLIERS]))),
         };
         let mut sources = from.iter().map(resolve).collect::<Checked<Vec<Source>>>()?;
         sources.sort_unstable();
@@ -57,16 +72,19 @@ impl RuleNames {
         Ok(sources)
     }
 
-    fn add(&mut self, name: &Name) -> Checked<()> {
+    fn add(&mut self, name: &Name, position: usize) -> Checked<RuleId> {
         let problem = |message: String| Err(Problem::new(message, name.span.clone()));
         if RESERVED.contains(&name.text.as_str()) {
             return problem(format!("the name `{}` is reserved", name.text));
         }
-        if self.ids.insert(name.text.clone(), RuleId(self.names.len() as u32)).is_some() {
-            return problem(format!("there is already a rule named `{}`", name.text));
+        let id = *self.ids.entry_ref(&name.text).or_insert_with(|| {
+            self.entries.push((name.text.clone(), None));
+            RuleId(self.entries.len() as u32 - 1)
+        });
+        match self.entries[id.index()].1.replace(position as u32) {
+            Some(_) => problem(format!("there is already a rule named `{}`", name.text)),
+            None => Ok(id),
         }
-        self.names.push(name.text.clone());
-        Ok(())
     }
 }
 
@@ -74,24 +92,69 @@ impl RuleNames {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RuleSet {
     pub(crate) names: RuleNames,
+    /// These three are by position.
     pub(crate) rules: Vec<Rule>,
+    ids: Vec<RuleId>,
     /// What each rule reads.
-    pub(super) sources: Vec<Vec<Source>>,
+    sources: Vec<Vec<Source>>,
+}
+
+/// The rule before a reload whose state a rule keeps.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Heritage {
+    pub(super) position: u32,
+    pub(super) has_new_emit: bool,
 }
 
 impl RuleSet {
     /// Every rule must have a name. A problem comes with the position of its rule.
     pub(crate) fn new(rules: Vec<Rule>) -> Result<Self, (usize, Problem)> {
-        let mut names = RuleNames::default();
-        for (at, rule) in rules.iter().enumerate() {
-            names.add(rule.name.as_ref().expect("a configured rule has a name")).map_err(|problem| (at, problem))?;
-        }
+        Self::with_names(rules, RuleNames::default())
+    }
+
+    /// The same rules, to follow `earlier`, whose ids stay what they are. Also tells for each
+    /// rule whose state it keeps.
+    pub(crate) fn after(&self, earlier: &Self) -> (Self, Vec<Option<Heritage>>) {
+        let mut names = earlier.names.clone();
+        names.entries.iter_mut().for_each(|entry| entry.1 = None);
+        let set = Self::with_names(self.rules.clone(), names).expect("these rules have been checked");
+        let heritage = |(id, rule, sources): (RuleId, &Rule, &[Source])| {
+            let position = earlier.names.position(id)?;
+            let old = &earlier.rules[position];
+            let emit =
+                |rule: &'_ Rule| rule.correlation.as_ref().map(|found| (found.emit.clone(), found.aggregates.clone()));
+            (earlier.sources[position] == sources && rule.continues(old))
+                .then(|| Heritage { position: position as u32, has_new_emit: emit(rule) != emit(old) })
+        };
+        let heritage = set.iter().map(heritage).collect();
+        (set, heritage)
+    }
+
+    /// Each rule in order, with what it reads.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (RuleId, &Rule, &[Source])> {
+        self.ids.iter().zip(&self.rules).zip(&self.sources).map(|((&id, rule), sources)| (id, rule, &**sources))
+    }
+
+    /// The name of the rule at `position`.
+    pub(crate) fn name(&self, position: usize) -> &str {
+        self.names.name(self.ids[position])
+    }
+
+    pub(crate) fn sources(&self, position: usize) -> &[Source] {
+        &self.sources[position]
+    }
+
+    fn with_names(rules: Vec<Rule>, mut names: RuleNames) -> Result<Self, (usize, Problem)> {
+        let add = |(at, rule): (usize, &Rule)| {
+            names.add(rule.name.as_ref().expect("a configured rule has a name"), at).map_err(|problem| (at, problem))
+        };
+        let ids = rules.iter().enumerate().map(add).collect::<Result<_, _>>()?;
         let resolve = |(at, rule): (usize, &Rule)| match &rule.from {
             Some(from) => names.resolve(from).map_err(|problem| (at, problem)),
             None => Ok(vec![Source::Suppliers]),
         };
         let sources = rules.iter().enumerate().map(resolve).collect::<Result<_, _>>()?;
-        let set = Self { names, rules, sources };
+        let set = Self { names, rules, ids, sources };
         match set.cycle() {
             Some(cycle) => Err((cycle[0], set.describe_cycle(&cycle))),
             None => Ok(set),
@@ -108,16 +171,19 @@ impl RuleSet {
         }
         let mut visits = vec![Visit::Not; self.rules.len()];
         for start in 0..self.rules.len() {
-            let mut path = vec![(start, self.sources[start].iter())];
+            let read_by = |position: usize| {
+                let position_of =
+                    |source: &Source| if let Source::Rule(read) = *source { self.names.position(read) } else { None };
+                self.sources[position].iter().filter_map(position_of)
+            };
+            let mut path = vec![(start, read_by(start))];
             while let Some((rule, sources)) = path.last_mut() {
                 visits[*rule] = Visit::OnPath;
                 match sources.next() {
-                    Some(Source::Rule(read)) if visits[read.index()] == Visit::OnPath => {
-                        return Some(path.iter().map(|step| step.0).skip_while(|&rule| rule != read.index()).collect());
+                    Some(read) if visits[read] == Visit::OnPath => {
+                        return Some(path.iter().map(|step| step.0).skip_while(|&rule| rule != read).collect());
                     }
-                    Some(Source::Rule(read)) if visits[read.index()] == Visit::Not => {
-                        path.push((read.index(), self.sources[read.index()].iter()));
-                    }
+                    Some(read) if visits[read] == Visit::Not => path.push((read, read_by(read))),
                     Some(_) => {}
                     None => {
                         visits[*rule] = Visit::Done;
@@ -130,7 +196,7 @@ impl RuleSet {
     }
 
     fn describe_cycle(&self, cycle: &[usize]) -> Problem {
-        let names: Vec<&str> = cycle.iter().chain(&cycle[..1]).map(|&rule| self.names.names[rule].as_str()).collect();
+        let names: Vec<&str> = cycle.iter().chain(&cycle[..1]).map(|&rule| self.name(rule)).collect();
         let culprit = self.rules[cycle[0]].from.iter().flatten().find(|name| name.text == names[1]);
         let message = format!("`from` forms a cycle: `{}`", names.join("` reads `"));
         Problem::new(message, culprit.map(|name| name.span.clone()).unwrap_or_default())

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Timestamp;
+use super::{Micros, Timestamp};
 
 /// An event's place in the one order, from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -35,6 +35,13 @@ pub(crate) struct Supplier {
     pub(crate) name: Option<String>,
     /// The IP address.
     pub(crate) peer: Option<String>,
+}
+
+impl Timestamp {
+    /// It stays far from overflow, whatever is added next.
+    pub(crate) fn plus(self, length: Micros) -> Self {
+        Self(self.0.saturating_add(length.0).min(i64::MAX / 8))
+    }
 }
 
 impl Supplier {

@@ -48,6 +48,16 @@ impl Scalar<'_> {
     }
 }
 
+impl<'a> From<Scalar<'a>> for Value<'a> {
+    fn from(scalar: Scalar<'a>) -> Self {
+        match scalar {
+            Scalar::Bool(truth) => Self::Bool(truth),
+            Scalar::Number(number) => Self::Number(number),
+            Scalar::Text(text) => Self::Text(Cow::Borrowed(text)),
+        }
+    }
+}
+
 impl<'a> Value<'a> {
     pub(crate) fn text(text: &'a str) -> Self {
         Self::Text(Cow::Borrowed(text.as_bytes()))
@@ -82,6 +92,23 @@ impl<'a> Value<'a> {
                 }
                 out.push(b'}');
             }
+        }
+    }
+
+    /// Appends the value as JSON. Arrays and objects keep their supplier's spelling.
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Array(json) | Self::Object(json) => out.extend_from_slice(json.raw()),
+            _ => self.write_canonical(out),
+        }
+    }
+
+    /// Levels of nesting: 0 for a scalar.
+    pub(crate) fn depth(&self) -> usize {
+        match self {
+            Self::Array(json) | Self::Object(json) => json.depth(),
+            Self::Many(values) => 1 + values.iter().map(|json| json.depth()).max().unwrap_or(0),
+            _ => 0,
         }
     }
 

@@ -1,13 +1,12 @@
 //! Parsed expressions. Equal trees mean equal filters, which lets an index share them.
 
-use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use ipnet::IpNet;
 use smallvec::SmallVec;
 
 use super::Pattern;
 use super::functions::{Arithmetic, Function};
+use super::networks::Networks;
 use crate::event::{Number, Path, Scalar, Value};
 
 /// Something that is true or false of an event.
@@ -32,8 +31,9 @@ pub(crate) enum Test {
     Compare(Comparison, Constant),
     /// Sorted.
     In(Box<[Constant]>),
-    /// Sorted, and none overlaps another.
-    InNetworks(Box<[IpNet]>),
+    InNetworks(Networks),
+    /// The list of this name.
+    InList(Box<str>),
     /// Any of these.
     Text(Box<[Pattern]>),
 }
@@ -68,11 +68,21 @@ pub(crate) enum Operand {
     Truth(Box<Expr>),
 }
 
-/// A field of the event, or of what travels beside it.
+/// A field of the event, of what travels beside it, or of the match that it is part of.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Field {
     Event(Path),
     Meta(Meta),
+    Named(Box<Named>),
+    /// The position of one of a match's [computed values](super::MatchBindings).
+    Computed(usize),
+}
+
+/// `$name.field`, or without a field the whole event.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Named {
+    pub(crate) slot: usize,
+    pub(crate) path: Option<Path>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -104,7 +114,12 @@ impl Field {
         match self {
             Self::Event(path) => path.name(),
             Self::Meta(meta) => meta.name().to_owned(),
+            Self::Named(_) | Self::Computed(_) => String::new(),
         }
+    }
+
+    pub(crate) fn is_named(&self) -> bool {
+        matches!(self, Self::Named(_))
     }
 
     /// Whether the field has a value only once its event is numbered.
@@ -138,6 +153,13 @@ impl Comparison {
 }
 
 impl Constant {
+    /// The number or truth that is printed as `text`. So `007` and `1e3` are neither.
+    pub(crate) fn spelled(text: &str) -> Option<Self> {
+        let number =
+            Number::parse(text).map(Self::Number).filter(|number| number.value().canonical() == text.as_bytes());
+        number.or_else(|| text.parse().ok().map(Self::Bool))
+    }
+
     #[inline(always)]
     pub(crate) fn scalar(&self) -> Scalar<'_> {
         match self {
@@ -148,11 +170,7 @@ impl Constant {
     }
 
     pub(crate) fn value(&self) -> Value<'_> {
-        match self {
-            Self::Bool(truth) => Value::Bool(*truth),
-            Self::Number(number) => Value::Number(*number),
-            Self::Text(text) => Value::Text(Cow::Borrowed(text)),
-        }
+        self.scalar().into()
     }
 }
 
@@ -195,70 +213,13 @@ impl Expr {
         }
     }
 
-    /// Shows `visit` this expression and every one inside it.
-    fn walk(&self, visit: &mut impl FnMut(Part<'_>)) {
-        visit(Part::Expr(self));
+    /// The same without its tests of named events. It passes whatever this could.
+    pub(crate) fn without_named(&self) -> Self {
         match self {
-            Self::Constant(_) => {}
-            Self::And(terms) | Self::Or(terms) => terms.iter().for_each(|term| term.walk(visit)),
-            Self::Not(inner) | Self::Unlike(inner) => inner.walk(visit),
-            Self::Exists(operand) | Self::Test(operand, _) => operand.walk(visit),
-            Self::Compare(sides) => [&sides.0, &sides.2].iter().for_each(|side| side.walk(visit)),
-        }
-    }
-
-    /// Whether the expression reads a field of which `test` is true.
-    pub(crate) fn reads(&self, test: impl Fn(&Field) -> bool) -> bool {
-        let mut reads = false;
-        self.walk(&mut |part| reads |= matches!(part, Part::Operand(Operand::Field(field)) if test(field)));
-        reads
-    }
-
-    /// Roughly the memory that the expression takes.
-    pub(crate) fn footprint_bytes(&self) -> usize {
-        const ALLOCATION: usize = 32;
-        let literal = |constant: &Constant| match constant {
-            Constant::Text(text) if text.spilled() => ALLOCATION + text.len(),
-            _ => 0,
-        };
-        let mut bytes = 0;
-        self.walk(&mut |part| {
-            bytes += match part {
-                Part::Expr(Self::Test(_, test)) => {
-                    size_of::<Self>()
-                        + match test {
-                            Test::Compare(_, constant) => literal(constant),
-                            Test::In(set) => set.iter().map(|member| size_of::<Constant>() + literal(member)).sum(),
-                            Test::InNetworks(networks) => size_of_val(&**networks),
-                            Test::Text(patterns) => patterns.iter().map(Pattern::footprint_bytes).sum(),
-                        }
-                }
-                Part::Expr(_) => size_of::<Self>(),
-                Part::Operand(Operand::Field(Field::Event(path))) => ALLOCATION + 2 * path.keys().len(),
-                Part::Operand(Operand::Constant(constant)) => size_of::<Operand>() + literal(constant),
-                Part::Operand(_) => size_of::<Operand>(),
-            }
-        });
-        bytes
-    }
-}
-
-enum Part<'a> {
-    Expr(&'a Expr),
-    Operand(&'a Operand),
-}
-
-impl Operand {
-    fn walk(&self, visit: &mut impl FnMut(Part<'_>)) {
-        visit(Part::Operand(self));
-        match self {
-            Self::Null | Self::Constant(_) | Self::Field(_) => {}
-            Self::Call(_, argument) => argument.walk(visit),
-            Self::Arithmetic(first, rest) => {
-                first.walk(visit);
-                rest.iter().for_each(|(_, operand)| operand.walk(visit));
-            }
-            Self::Truth(inner) => inner.walk(visit),
+            Self::And(terms) => Self::all(terms.iter().map(Self::without_named)),
+            Self::Or(terms) => Self::any(terms.iter().map(Self::without_named)),
+            _ if self.reads(Field::is_named) => Self::Constant(true),
+            _ => self.clone(),
         }
     }
 }

@@ -2,15 +2,9 @@
 
 use hashbrown::HashSet;
 
-use super::{Comparison, Expr, Field, Meta, Operand, Test, parse_address};
+use super::functions::seconds;
+use super::{Comparison, Expr, Field, Lists, Meta, Named, Operand, Subject, Test, parse_address};
 use crate::event::{Context, Glance, Json, Number, Scalar, Value};
-
-/// An event with what travels beside it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Subject<'a> {
-    pub(crate) json: Json<'a>,
-    pub(crate) context: Context<'a>,
-}
 
 impl Expr {
     #[inline]
@@ -44,7 +38,8 @@ impl Expr {
             Self::Not(inner) => !inner.passes(event),
             Self::Exists(operand) => operand.exists(event),
             Self::Test(operand, test) => {
-                operand.any(event, |value| value.scalar().is_some_and(|scalar| test.passes(scalar)))
+                let lists = &event.scope.environment.lists;
+                operand.any(event, |value| value.scalar().is_some_and(|scalar| test.passes(scalar, lists)))
             }
             Self::Compare(sides) => compare_operands(&sides.0, sides.1, &sides.2, event),
             Self::Unlike(inner) => {
@@ -61,14 +56,14 @@ impl Expr {
 
 impl Test {
     #[inline(always)]
-    fn passes(&self, value: Scalar<'_>) -> bool {
+    pub(crate) fn passes(&self, value: Scalar<'_>, lists: &Lists) -> bool {
         match (self, value) {
             (Self::Compare(comparison, constant), _) => compare_scalars(value, *comparison, constant.scalar()),
             (Self::In(set), _) => set.binary_search_by(|member| member.scalar().cmp(&value)).is_ok(),
-            (Self::InNetworks(networks), Scalar::Text(text)) => parse_address(text).is_some_and(|address| {
-                let after = networks.partition_point(|network| network.network() <= address);
-                networks[..after].last().is_some_and(|network| network.contains(&address))
-            }),
+            (Self::InNetworks(networks), Scalar::Text(text)) => {
+                parse_address(text).is_some_and(|address| networks.contains(address))
+            }
+            (Self::InList(name), _) => lists.get(&**name).is_some_and(|list| list.contains(value)),
             (Self::Text(patterns), Scalar::Text(text)) => patterns.iter().any(|pattern| pattern.fits(text)),
             _ => false,
         }
@@ -124,7 +119,7 @@ impl Operand {
             Self::Null => Value::Missing,
             Self::Constant(constant) => constant.value(),
             Self::Field(field) => field.value(event),
-            Self::Call(function, argument) => function.apply(argument.value(event)),
+            Self::Call(function, argument) => function.apply(argument.value(event), &event.scope.environment.zone),
             Self::Arithmetic(first, rest) => {
                 let number = |operand: &Self| match operand.value(event) {
                     Value::Number(number) => Some(number),
@@ -161,7 +156,21 @@ impl Field {
     pub(crate) fn value<'a>(&self, event: &Subject<'a>) -> Value<'a> {
         match self {
             Self::Event(path) => path.value(event.json),
+            _ => self.value_beside(event),
+        }
+    }
+
+    /// For a field that is not in the event itself.
+    #[inline(never)]
+    fn value_beside<'a>(&self, event: &Subject<'a>) -> Value<'a> {
+        match self {
+            Self::Event(path) => path.value(event.json),
             Self::Meta(meta) => meta.value(&event.context),
+            Self::Named(named) => match (named.event(event), &named.path) {
+                (Some(json), Some(path)) => path.value(json),
+                (json, _) => json.map_or(Value::Missing, Value::Object),
+            },
+            Self::Computed(slot) => event.scope.computed.get(*slot).cloned().unwrap_or(Value::Missing),
         }
     }
 
@@ -169,7 +178,7 @@ impl Field {
     pub(crate) fn glance<'a>(&self, event: &Subject<'a>) -> Glance<'a> {
         match self {
             Self::Event(path) => path.glance(event.json),
-            Self::Meta(_) => Glance::Unclear,
+            _ => Glance::Unclear,
         }
     }
 
@@ -180,17 +189,28 @@ impl Field {
     }
 
     fn any<'a>(&self, event: &Subject<'a>, mut test: impl FnMut(Value<'a>) -> bool) -> bool {
-        match self {
-            Self::Event(path) => path.any(event.json, |json| test(json.value())),
-            Self::Meta(meta) => test(meta.value(&event.context)),
+        let within = match self {
+            Self::Event(path) => Some((path, event.json)),
+            Self::Named(named) => named.path.as_ref().zip(named.event(event)),
+            Self::Meta(_) | Self::Computed(_) => None,
+        };
+        match within {
+            Some((path, json)) => path.any(json, |json| test(json.value())),
+            None => test(self.value_beside(event)),
         }
     }
 
     pub(crate) fn exists(&self, event: &Subject<'_>) -> bool {
         match self {
             Self::Event(path) => path.exists(event.json),
-            Self::Meta(meta) => !matches!(meta.value(&event.context), Value::Missing),
+            _ => !matches!(self.value_beside(event), Value::Missing),
         }
+    }
+}
+
+impl Named {
+    fn event<'a>(&self, subject: &Subject<'a>) -> Option<Json<'a>> {
+        *subject.scope.named.get(self.slot)?
     }
 }
 
@@ -198,7 +218,7 @@ impl Meta {
     fn value<'a>(self, context: &Context<'a>) -> Value<'a> {
         match self {
             Self::Seq => Value::Number(Number::from_i128(context.seq.0.into())),
-            Self::Time => Value::Number(Number::from_f64(context.time.0 as f64 / 1e6)),
+            Self::Time => Value::Number(seconds(context.time)),
             Self::Supplier => context.supplier.name.as_deref().map_or(Value::Missing, Value::text),
             Self::Peer => context.supplier.peer.as_deref().map_or(Value::Missing, Value::text),
             Self::Lane => Value::text(context.lane_name),

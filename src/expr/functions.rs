@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::event::{Number, Value, text};
+use jiff::tz::TimeZone;
+
+use crate::event::{Number, Timestamp, Value, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Function {
@@ -10,6 +12,9 @@ pub(crate) enum Function {
     Len,
     Abs,
     Number,
+    Time,
+    Hour,
+    Weekday,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,10 +28,17 @@ pub(crate) enum Arithmetic {
 }
 
 impl Function {
-    pub(super) const BY_NAME: [(&str, Self); 4] =
-        [("lower", Self::Lower), ("len", Self::Len), ("abs", Self::Abs), ("number", Self::Number)];
+    pub(super) const BY_NAME: [(&str, Self); 7] = [
+        ("lower", Self::Lower),
+        ("len", Self::Len),
+        ("abs", Self::Abs),
+        ("number", Self::Number),
+        ("time", Self::Time),
+        ("hour", Self::Hour),
+        ("weekday", Self::Weekday),
+    ];
 
-    pub(super) fn apply(self, argument: Value<'_>) -> Value<'_> {
+    pub(super) fn apply<'a>(self, argument: Value<'a>, zone: &TimeZone) -> Value<'a> {
         let count = |count: usize| Value::Number(Number::Integer(count as i64));
         match (self, argument) {
             (Self::Lower, Value::Text(text)) => {
@@ -43,9 +55,24 @@ impl Function {
                 Number::parse(String::from_utf8_lossy(&text).trim()).map_or(Value::Missing, Value::Number)
             }
             (Self::Number, number @ Value::Number(_)) => number,
+            (Self::Time | Self::Hour | Self::Weekday, time) => match Timestamp::read(&time, zone) {
+                Some(time) if self == Self::Time => Value::Number(seconds(time)),
+                Some(time) => {
+                    let local = zone.to_datetime(time.to_jiff());
+                    count(
+                        if self == Self::Hour { local.hour() } else { local.weekday().to_monday_one_offset() } as usize
+                    )
+                }
+                None => Value::Missing,
+            },
             _ => Value::Missing,
         }
     }
+}
+
+/// Since the epoch.
+pub(super) fn seconds(time: Timestamp) -> Number {
+    Number::from_f64(time.0 as f64 / 1e6)
 }
 
 impl Arithmetic {

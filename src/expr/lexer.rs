@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::{ExprError, Field, Meta, Mistake, likely};
-use crate::event::{Number, PathBuilder, text};
+use super::{ExprError, Mistake};
+use crate::event::{Number, Path, PathBuilder, text};
 
 const MAX_SEGMENTS: usize = 128;
 
 /// Longer symbols come before their beginnings.
-const SYMBOLS: [(&str, &str); 22] = [
+const SYMBOLS: [(&str, &str); 23] = [
     ("==", "=="),
     ("!=", "!="),
     ("<>", "!="),
@@ -24,6 +24,7 @@ const SYMBOLS: [(&str, &str); 22] = [
     (")", ")"),
     ("[", "["),
     ("]", "]"),
+    ("}", "}"),
     (",", ","),
     ("+", "+"),
     ("-", "-"),
@@ -37,7 +38,9 @@ const SYMBOLS: [(&str, &str); 22] = [
 pub(super) enum Token<'a> {
     /// A keyword, a function or a top-level field: its place tells which.
     Word(&'a str),
-    Field(Field),
+    Path(Path),
+    /// `$name`, and the field after it.
+    Dollar(&'a str, Option<Path>),
     Number(Number),
     Text(String),
     /// In its usual spelling.
@@ -58,9 +61,21 @@ fn continues_word(character: char) -> bool {
     character.is_alphanumeric() || matches!(character, '_' | '@')
 }
 
+/// Whether `$name` reads as one name.
+pub(crate) fn is_word(name: &str) -> bool {
+    name.starts_with(starts_word) && Lexer::new(name, 0).word() == name
+}
+
+/// The strings in an expression, decoded, with their places.
+pub(crate) fn strings(source: &str) -> Vec<(String, Range<usize>)> {
+    let mut lexer = Lexer::new(source, 0);
+    let tokens = std::iter::from_fn(|| lexer.next().ok().filter(|(token, _)| *token != Token::End));
+    tokens.filter_map(|(token, span)| if let Token::Text(text) = token { Some((text, span)) } else { None }).collect()
+}
+
 impl<'a> Lexer<'a> {
-    pub(super) fn new(source: &'a str) -> Self {
-        Self { source, at: 0 }
+    pub(super) fn new(source: &'a str, at: usize) -> Self {
+        Self { source, at }
     }
 
     pub(super) fn next(&mut self) -> Result<(Token<'a>, Range<usize>), ExprError> {
@@ -70,7 +85,7 @@ impl<'a> Lexer<'a> {
             None => Token::End,
             Some('"') => Token::Text(self.double_quoted()?),
             Some('\'') => Token::Text(self.raw('\'')?),
-            Some('$') => self.meta()?,
+            Some('$') => self.dollar()?,
             Some('0'..='9') => self.number()?,
             Some('.') if self.rest()[1..].starts_with(|next: char| next.is_ascii_digit()) => self.number()?,
             Some(first) if first == '`' || starts_word(first) => self.field()?,
@@ -115,18 +130,10 @@ impl<'a> Lexer<'a> {
         &rest[..length]
     }
 
-    fn meta(&mut self) -> Result<Token<'a>, ExprError> {
-        let start = self.at;
+    fn dollar(&mut self) -> Result<Token<'a>, ExprError> {
         self.at += 1;
         let name = self.word();
-        if let Some(meta) = Meta::ALL.into_iter().find(|meta| meta.name() == name) {
-            return Ok(Token::Field(Field::Meta(meta)));
-        }
-        let hint = match likely(name, Meta::ALL.map(Meta::name)) {
-            Some(name) => format!("did you mean `${name}`?"),
-            None => "there are $seq, $time, $supplier, $peer and $lane; put a key with `$` in backticks".to_owned(),
-        };
-        Err(ExprError::new(format!("unknown `${}`", text::excerpt(name.as_bytes())), start..self.at).hint(hint))
+        Ok(Token::Dollar(name, if self.eat(".") { Some(self.path()?) } else { None }))
     }
 
     fn field(&mut self) -> Result<Token<'a>, ExprError> {
@@ -138,7 +145,11 @@ impl<'a> Lexer<'a> {
             }
             self.at = start;
         }
-        let mut path = PathBuilder::default();
+        self.path().map(Token::Path)
+    }
+
+    fn path(&mut self) -> Result<Path, ExprError> {
+        let (start, mut path) = (self.at, PathBuilder::default());
         loop {
             if self.rest().starts_with('`') {
                 path.key(&self.raw('`')?, true);
@@ -157,7 +168,7 @@ impl<'a> Lexer<'a> {
                 return Err(ExprError::new(message, start..self.at).of(Mistake::TooDeep));
             }
             if !self.eat(".") {
-                return Ok(Token::Field(Field::Event(path.finish())));
+                return Ok(path.finish());
             }
         }
     }

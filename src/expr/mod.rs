@@ -1,20 +1,37 @@
 //! The expression language: parsing and evaluation.
 
+mod aggregate;
 mod ast;
 mod evaluate;
+mod explain;
 mod functions;
 mod lexer;
+mod list;
+mod networks;
 mod parser;
 mod pattern;
 mod regex;
+mod satisfy;
+mod scope;
+mod template;
+mod vocabulary;
+mod walk;
 
 use std::ops::Range;
 
-pub(crate) use ast::{Comparison, Constant, Expr, Field, Meta, Operand, Test};
-pub(crate) use evaluate::Subject;
-pub(crate) use parser::{parse, parse_field};
-pub(crate) use pattern::{Pattern, parse_address};
-pub(crate) use regex::{Allowance, REGEX_BYTES, explain_regex_error};
+pub(crate) use aggregate::{Aggregate, Partial};
+pub(crate) use ast::{Comparison, Constant, Expr, Field, Meta, Named, Operand, Test};
+pub(crate) use explain::{explain, explain_time, explain_value};
+pub(crate) use lexer::{is_word, strings};
+pub(crate) use list::{List, Lists};
+pub(crate) use networks::parse_address;
+pub(crate) use parser::{Clause, dissect, parse, parse_field, parse_value};
+pub(crate) use pattern::Pattern;
+pub(crate) use regex::{REGEX_BYTES, explain_regex_error};
+pub(crate) use satisfy::satisfy;
+pub(crate) use scope::{Environment, Scope, Subject};
+pub(crate) use template::Template;
+pub(crate) use vocabulary::{Bindings, FIRST_SLOT, MatchBindings, Vocabulary, is_reserved};
 
 /// The sort of mistake, for the protocol's error code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +72,15 @@ pub(crate) fn likely<'a>(word: &str, candidates: impl IntoIterator<Item = &'a st
     let distances = candidates.into_iter().map(|name| (strsim::damerau_levenshtein(&word, name), name));
     let (distance, name) = distances.min_by_key(|&(distance, _)| distance)?;
     (distance <= (word.len().max(name.len()) / 3).max(1)).then_some(name)
+}
+
+/// The message and the hint for a list that is not among those `known`.
+pub(crate) fn unknown_list(name: &str, known: &Lists) -> (String, String) {
+    let hint = match likely(name, known.keys().map(String::as_str)) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => r#"define it in the configuration: [list.NAME] file = "PATH""#.to_owned(),
+    };
+    (format!("unknown list `{}`", crate::event::text::excerpt(name.as_bytes())), hint)
 }
 
 #[cfg(test)]

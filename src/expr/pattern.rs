@@ -1,7 +1,6 @@
 //! The text tests, compiled.
 
 use std::hash::{Hash, Hasher};
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
@@ -92,11 +91,4 @@ impl Pattern {
                 Self::Regex(regex) => regex.searcher.footprint_bytes(),
             }
     }
-}
-
-/// Reads an IP address. An IPv4 address in IPv6 clothing counts as IPv4.
-pub(crate) fn parse_address(text: &[u8]) -> Option<IpAddr> {
-    let text = std::str::from_utf8(text).ok()?;
-    let without_zone = text.split_once('%').map_or(text, |(address, _)| address);
-    Some(without_zone.parse::<IpAddr>().ok()?.to_canonical())
 }

@@ -9,7 +9,7 @@ use regex_syntax::hir::literal::{ExtractKind, Extractor};
 use regex_syntax::hir::translate::Translator;
 use regex_syntax::hir::{Hir, HirKind};
 
-use super::Mistake;
+use super::{ExprError, Mistake};
 
 /// The most that the regexes of one rule may take once compiled.
 pub(crate) const REGEX_BYTES: usize = 10 << 20;
@@ -19,9 +19,9 @@ const MAX_NESTING: u32 = 64;
 pub(super) type Compilation<T> = Result<T, (Mistake, String)>;
 
 /// What the expressions of one rule may take.
-pub(crate) struct Allowance {
+pub(super) struct Allowance {
     /// The length of each.
-    pub(super) expression_bytes: usize,
+    expression_bytes: usize,
     /// What is left for the regexes of all.
     regex_bytes: Cell<usize>,
 }
@@ -41,8 +41,16 @@ fn too_large() -> (Mistake, String) {
 }
 
 impl Allowance {
-    pub(crate) fn new(expression_bytes: usize) -> Self {
+    pub(super) fn new(expression_bytes: usize) -> Self {
         Self { expression_bytes, regex_bytes: Cell::new(REGEX_BYTES) }
+    }
+
+    pub(super) fn check_length(&self, source: &str) -> Result<(), ExprError> {
+        if source.len() <= self.expression_bytes {
+            return Ok(());
+        }
+        let message = format!("the expression is larger than {} bytes (limits.expression)", self.expression_bytes);
+        Err(ExprError::new(message, 0..0).of(Mistake::TooLarge))
     }
 
     fn spend(&self, bytes: usize) -> Compilation<()> {

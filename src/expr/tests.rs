@@ -8,7 +8,9 @@ fn passes(expression: &str, event: &str) -> bool {
     buffer.push(event.as_bytes(), EventLimits::HIGHEST).unwrap();
     let supplier = Supplier { name: Some("pump".into()), peer: None };
     let context = Context { seq: Seq(7), time: Timestamp(1_500_000), supplier: &supplier, ..Context::NONE };
-    parse(expression, &Allowance::new(1 << 16)).unwrap().passes(&Subject { json: buffer.get(0), context })
+    parse(expression, &Vocabulary::new(1 << 16, None), Default::default())
+        .unwrap()
+        .passes(&Subject::bare(buffer.get(0), context))
 }
 
 #[track_caller]
@@ -172,7 +174,7 @@ fn errors_point_at_their_place() {
         ("é == “x”", "“", "unexpected `“`", "use straight quotes"),
         ("(a == 1", "", "expected `)`, found the end", ""),
     ] {
-        let error = parse(expression, &Allowance::new(100)).unwrap_err();
+        let error = parse(expression, &Vocabulary::new(100, None), Default::default()).unwrap_err();
         assert_eq!(&expression[error.span], at, "{expression}");
         assert!(error.message.starts_with(message), "{expression}: {}", error.message);
         assert!(error.hint.as_deref().unwrap_or("").starts_with(hint), "{expression}: {:?}", error.hint);
@@ -181,7 +183,9 @@ fn errors_point_at_their_place() {
 
 #[test]
 fn size_and_depth_are_bounded() {
-    let mistake = |expression: String| parse(&expression, &Allowance::new(1 << 16)).unwrap_err().mistake;
+    let mistake = |expression: String| {
+        parse(&expression, &Vocabulary::new(1 << 16, None), Default::default()).unwrap_err().mistake
+    };
     assert_eq!(mistake("a or ".repeat(20_000)), Mistake::TooLarge);
     assert_eq!(mistake(r"a matches '(\w{500}){500}'".into()), Mistake::TooLarge);
     for (flags, class, count) in [("(?i)", r"\p{Any}", 200), ("(?i)", r"[\w\W]", 200), ("", r"\w", 30_000)] {

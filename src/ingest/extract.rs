@@ -5,7 +5,7 @@ use regex::bytes::{CaptureLocations, Regex, RegexBuilder};
 use crate::document::{Checked, Item, Problem, Table};
 use crate::event::text::{write_key, write_string};
 use crate::event::{EventBuffer, EventLimits, Json, Number, Path, Value};
-use crate::expr::{Allowance, Expr, Field, REGEX_BYTES, Subject, explain_regex_error};
+use crate::expr::{Expr, Field, REGEX_BYTES, Subject, Vocabulary, explain_regex_error};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Extraction {
@@ -52,9 +52,9 @@ impl Extraction {
     pub(crate) const KEYS: &[&str] =
         &["description", "where", "field", "regex", "numbers", "json", "into", "set", "stop"];
 
-    pub(crate) fn read(table: Table<'_>, expression_bytes: usize) -> Checked<Self> {
+    pub(crate) fn read(table: Table<'_>, vocabulary: &Vocabulary<'_>) -> Checked<Self> {
         table.get("description", Item::text)?;
-        let filter = table.get("where", |item| match item.expression(&Allowance::new(expression_bytes))? {
+        let filter = table.get("where", |item| match item.expression(vocabulary)? {
             filter if filter.reads(Field::needs_order) => {
                 Err(item.problem("`$seq` and `$time` are given after extraction").hint("test them in a rule"))
             }

@@ -1,9 +1,12 @@
 //! Checks an incoming event and applies the extractions to it.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use super::Extraction;
 use super::extract::Additions;
 use crate::event::{Context, EventBuffer, EventLimits, Fault, ScanError};
-use crate::expr::Subject;
+use crate::expr::{Environment, Subject};
 
 /// Why an event was not accepted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,8 +17,16 @@ pub(crate) struct Refusal {
 
 /// One thread's way in for events.
 pub(crate) struct Intake {
+    /// Those that have been accepted since the last [`clear`](Self::clear).
+    pub(crate) events: EventBuffer,
     limits: EventLimits,
+    /// Names the edition of the configuration that these two come from.
+    edition: u64,
     extractions: Vec<Extraction>,
+    environment: Option<Arc<Environment>>,
+    /// The events that extraction has changed: each one's position, and its place in `original_text`.
+    originals: Vec<(usize, Range<usize>)>,
+    original_text: Vec<u8>,
     additions: Additions,
     enriched: Vec<u8>,
 }
@@ -32,40 +43,84 @@ impl Refusal {
 }
 
 impl Intake {
-    pub(crate) fn new(limits: EventLimits, extractions: Vec<Extraction>) -> Self {
-        Self { limits, extractions, additions: Additions::default(), enriched: Vec::new() }
+    /// It has no extractions until they are [changed](Self::change).
+    pub(crate) fn new(limits: EventLimits) -> Self {
+        let (events, edition, extractions, environment, originals, original_text, additions, enriched) =
+            Default::default();
+        Self { events, limits, edition, extractions, environment, originals, original_text, additions, enriched }
     }
 
-    /// Adds the event that `json` becomes to `accepted`.
+    /// Applies these extractions to the events that follow.
+    pub(crate) fn change(&mut self, edition: u64, extractions: Vec<Extraction>, environment: Arc<Environment>) {
+        (self.edition, self.extractions, self.environment) = (edition, extractions, Some(environment));
+    }
+
     #[inline]
-    pub(crate) fn accept<'a>(
-        &mut self,
-        json: &[u8],
-        context: impl FnOnce() -> Context<'a>,
-        accepted: &mut EventBuffer,
-    ) -> Result<(), Refusal> {
-        accepted.push(json, self.limits).map_err(|error| Refusal::new(error, json))?;
-        if self.extractions.is_empty() { Ok(()) } else { self.enrich(&context(), accepted) }
+    pub(crate) fn edition(&self) -> u64 {
+        self.edition
     }
 
-    /// Applies the extractions to the last event in `accepted`. A refusal removes it.
-    pub(crate) fn enrich(&mut self, context: &Context<'_>, accepted: &mut EventBuffer) -> Result<(), Refusal> {
+    pub(crate) fn environment(&self) -> &Environment {
+        self.environment.as_deref().unwrap_or(Environment::BARE)
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.events.clear();
+        self.originals.clear();
+        self.original_text.clear();
+    }
+
+    /// Adds the event that `json` becomes.
+    #[inline]
+    pub(crate) fn accept<'a>(&mut self, json: &[u8], context: impl FnOnce() -> Context<'a>) -> Result<(), Refusal> {
+        self.events.push(json, self.limits).map_err(|error| Refusal::new(error, json))?;
+        self.enrich(context)
+    }
+
+    /// Applies the extractions to the last event. A refusal removes it.
+    #[inline]
+    pub(crate) fn enrich<'a>(&mut self, context: impl FnOnce() -> Context<'a>) -> Result<(), Refusal> {
+        if self.extractions.is_empty() { Ok(()) } else { self.extract(&context()) }
+    }
+
+    fn extract(&mut self, context: &Context<'_>) -> Result<(), Refusal> {
+        let scope = &self.environment.as_deref().unwrap_or(Environment::BARE).scope();
+        let (position, start) = (self.events.len().saturating_sub(1), self.original_text.len());
         for extraction in &mut self.extractions {
-            let Some(json) = accepted.last() else { break };
-            if !extraction.find(&Subject { json, context: *context }, self.limits, &mut self.additions) {
+            let Some(json) = self.events.last() else { break };
+            if !extraction.find(&Subject { json, context: *context, scope }, self.limits, &mut self.additions) {
                 continue;
             }
+            if self.original_text.len() == start {
+                self.original_text.extend_from_slice(json.raw());
+            }
             self.additions.merge(json, &mut self.enriched);
-            accepted.pop();
-            accepted.push(&self.enriched, self.limits).map_err(|ScanError { fault, .. }| Refusal {
-                fault,
-                message: format!("with its extracted fields the event is {fault}"),
-            })?;
+            self.events.pop();
+            if let Err(ScanError { fault, .. }) = self.events.push(&self.enriched, self.limits) {
+                self.original_text.truncate(start);
+                return Err(Refusal { fault, message: format!("with its extracted fields the event is {fault}") });
+            }
             if extraction.stop {
                 break;
             }
         }
+        self.originals
+            .extend((self.original_text.len() > start).then_some((position, start..self.original_text.len())));
         Ok(())
+    }
+
+    /// Accepts the events anew, as they came, since the extractions have changed before they were
+    /// numbered. Returns why any are refused now.
+    #[cold]
+    pub(crate) fn redo(&mut self, context: &Context<'_>) -> Vec<Refusal> {
+        let (events, text) = (std::mem::take(&mut self.events), std::mem::take(&mut self.original_text));
+        let mut originals = std::mem::take(&mut self.originals).into_iter().peekable();
+        let redo = |(position, event): (usize, crate::event::Json<'_>)| {
+            let original = originals.next_if(|original| original.0 == position).map(|original| &text[original.1]);
+            self.accept(original.unwrap_or(event.raw()), || *context).err()
+        };
+        events.iter().enumerate().filter_map(redo).collect()
     }
 }
 
@@ -73,6 +128,7 @@ impl Intake {
 mod tests {
     use super::*;
     use crate::document::{Checked, parse_toml};
+    use crate::expr::Vocabulary;
 
     fn extractions(entries: &str) -> Checked<Vec<Extraction>> {
         let root = parse_toml(&format!("extract = [{entries}]"))?;
@@ -80,17 +136,38 @@ mod tests {
             .item
             .list()
             .iter()
-            .map(|item| Extraction::read(item.table(&[Extraction::KEYS])?, 999))
+            .map(|item| Extraction::read(item.table(&[Extraction::KEYS])?, &Vocabulary::new(999, None)))
             .collect()
     }
 
+    fn change(intake: &mut Intake, entries: &str) {
+        let environment = Environment { zone: jiff::tz::TimeZone::UTC, lists: Default::default() };
+        intake.change(0, extractions(entries).unwrap(), Arc::new(environment));
+    }
+
+    fn texts(intake: &Intake) -> Vec<String> {
+        intake.events.iter().map(|event| String::from_utf8(event.raw().to_vec()).unwrap()).collect()
+    }
+
     fn extract(entries: &str, event: &str) -> String {
-        let mut accepted = EventBuffer::default();
-        let mut intake = Intake::new(EventLimits { bytes: 120, depth: 3 }, extractions(entries).unwrap());
-        match intake.accept(event.as_bytes(), || Context::NONE, &mut accepted) {
-            Ok(()) => String::from_utf8(accepted.get(0).raw().to_vec()).unwrap(),
-            Err(refusal) => format!("{} left: {}", accepted.len(), refusal.message),
+        let mut intake = Intake::new(EventLimits { bytes: 120, depth: 3 });
+        change(&mut intake, entries);
+        match intake.accept(event.as_bytes(), || Context::NONE) {
+            Ok(()) => texts(&intake).remove(0),
+            Err(refusal) => format!("{} left: {}", intake.events.len(), refusal.message),
         }
+    }
+
+    #[test]
+    fn events_that_a_reload_overtakes_get_only_the_new_extractions() {
+        let mut intake = Intake::new(EventLimits { bytes: 30, depth: 3 });
+        change(&mut intake, "{ where = 'n > 1', set = { old = 1 } }, { where = 'n > 2', set = { n = 0 } }");
+        for event in [r#"{"n":1}"#, r#"{"n":3}"#, r#"{"n":1,"pad":"xxxxxxxxxxxx"}"#, r#"{"n":2}"#] {
+            intake.accept(event.as_bytes(), || Context::NONE).unwrap();
+        }
+        change(&mut intake, "{ where = 'n != 2', set = { new = 1 } }");
+        assert_eq!(intake.redo(&Context::NONE).len(), 1);
+        assert_eq!(texts(&intake), [r#"{"n":1,"new":1}"#, r#"{"n":3,"new":1}"#, r#"{"n":2}"#]);
     }
 
     #[test]

@@ -1,19 +1,28 @@
 //! The daemon's engine without the daemon: the caller brings the events and the time.
 
+mod comparison;
+mod near_miss;
 mod replay;
+mod trial;
 
 use std::time::SystemTime;
 
 use bytes::Bytes;
 
+pub(crate) use near_miss::NearMisses;
 pub(crate) use replay::Replay;
+pub(crate) use trial::{Verdict, run_test};
 
 use crate::config::Lanes;
-use crate::engine::{Machine, Published, RuleNames};
-use crate::event::{Context, EventBuffer, LaneId, Micros, Moment, Supplier, Timestamp};
+use crate::engine::explanation::Explanation;
+use crate::engine::{Arrival, Machine, Published, RuleSet, SLICE_EVENTS, Sought};
+use crate::event::{Context, LaneId, Micros, Moment, Supplier, Timestamp};
 use crate::expr::Subject;
 use crate::ingest::Intake;
 use crate::{Config, Event, EventError};
+
+/// A slice ends with the event that takes it past this size.
+const SLICE_BYTES: usize = 64 << 10;
 
 /// Runs a configuration's extractions and rules. The same calls always give the same output.
 ///
@@ -36,11 +45,13 @@ use crate::{Config, Event, EventError};
 /// ```
 pub struct Engine {
     machine: Machine,
-    names: RuleNames,
+    rules: RuleSet,
     lanes: Lanes,
     normal: LaneId,
+    /// It holds the slice of events that the rules have yet to see.
     intake: Intake,
-    accepted: EventBuffer,
+    /// One for each of those.
+    arrivals: Vec<(Timestamp, LaneId, Option<Box<Supplier>>)>,
     /// `None` until the first time is known.
     now: Option<Moment>,
 }
@@ -59,30 +70,36 @@ pub struct Output {
     pub event: Event,
 }
 
-/// Takes a rule's name and one of its outputs.
-pub(crate) type Sink<'a> = dyn FnMut(&str, &Subject<'_>) + 'a;
+/// Is shown every event and match, in order.
+pub(crate) trait Sink {
+    fn take(&mut self, rules: &RuleSet, published: &Published<'_>);
+}
 
-fn collect(outputs: &mut Vec<Output>) -> impl FnMut(&str, &Subject<'_>) {
-    |rule, Subject { json, context }| {
-        let event = Event::from_valid(Bytes::copy_from_slice(json.raw()));
-        outputs.push(Output { rule: rule.to_owned(), seq: context.seq.0, time: context.time.into(), event });
+impl Sink for Vec<Output> {
+    fn take(&mut self, rules: &RuleSet, published: &Published<'_>) {
+        let Subject { json, context, .. } = published.event;
+        self.extend(published.rules().map(|rule| Output {
+            rule: rules.names.name(rule).to_owned(),
+            seq: context.seq.0,
+            time: context.time.into(),
+            event: Event::from_valid(Bytes::copy_from_slice(json.raw())),
+        }));
     }
 }
 
-fn by_rule<'a>(names: &'a RuleNames, sink: &'a mut Sink<'_>) -> impl FnMut(Published<'_>) {
-    |published| published.rules().for_each(|rule| sink(names.name(rule), published.event))
-}
-
 impl Engine {
-    /// Listeners and lanes' threads in `config` play no part.
+    /// Listeners and lanes' threads in `config` play no part. Ticks and expected keys start at
+    /// the first time that the engine is given.
     pub fn new(config: &Config) -> Self {
+        let mut intake = Intake::new(config.limits.event);
+        intake.change(0, config.extractions.clone(), config.environment.clone());
         Self {
-            machine: Machine::new(&config.rules, config.lanes.names(), config.limits.event),
-            names: config.rules.names.clone(),
+            machine: Machine::new(&config.rules, config.environment.clone(), config.lanes.names(), config.bounds()),
+            rules: config.rules.clone(),
             lanes: config.lanes.clone(),
             normal: config.lanes.normal(),
-            intake: Intake::new(config.limits.event, config.extractions.clone()),
-            accepted: EventBuffer::default(),
+            intake,
+            arrivals: Vec::new(),
             now: None,
         }
     }
@@ -91,22 +108,24 @@ impl Engine {
     /// that were due, then the event's own. The clock never goes back: an earlier `time` leaves
     /// it where it is.
     pub fn push(&mut self, event: impl AsRef<[u8]>, time: SystemTime) -> Result<Vec<Output>, EventError> {
-        self.accepted.clear();
-        let context = Context { lane: self.normal, ..Context::NONE };
-        self.intake
-            .accept(event.as_ref(), || context, &mut self.accepted)
-            .map_err(|refusal| EventError::new(refusal.message))?;
-        self.set_clock(time.into());
         let mut outputs = Vec::new();
-        self.submit(Supplier::NOBODY, self.normal, &mut collect(&mut outputs));
+        self.accept(event.as_ref(), Supplier::NOBODY, time.into(), &mut outputs).map_err(EventError::new)?;
+        self.flush(&mut outputs);
         Ok(outputs)
     }
 
     /// Moves the clock to `time`, and returns the output of the timers that it has passed.
     pub fn advance(&mut self, time: SystemTime) -> Vec<Output> {
-        self.set_clock(time.into());
         let mut outputs = Vec::new();
-        self.fire(self.moment(), &mut collect(&mut outputs));
+        self.advance_into(time.into(), &mut outputs);
+        outputs
+    }
+
+    /// Lets every pending timer fire, as `replay --drain` does, and returns their output. Ticks
+    /// and idle periods end for good. The engine should be given nothing more.
+    pub fn drain(mut self) -> Vec<Output> {
+        let mut outputs = Vec::new();
+        self.drain_into(&mut outputs);
         outputs
     }
 
@@ -119,10 +138,33 @@ impl Engine {
         self.now.unwrap_or_default()
     }
 
+    fn context<'a>(lanes: &'a Lanes, lane: LaneId, supplier: &'a Supplier) -> Context<'a> {
+        Context { lane, lane_name: &lanes[lane].name, supplier, ..Context::NONE }
+    }
+
+    fn accept(
+        &mut self,
+        json: &[u8],
+        supplier: &Supplier,
+        time: Timestamp,
+        sink: &mut impl Sink,
+    ) -> Result<(), String> {
+        let context = || Self::context(&self.lanes, self.normal, supplier);
+        self.intake.accept(json, context).map_err(|refusal| refusal.message)?;
+        self.set_clock(time);
+        self.enter(self.normal, Some(supplier).filter(|&known| known != Supplier::NOBODY).cloned(), sink);
+        Ok(())
+    }
+
     /// False if `time` is earlier than the clock. Events that came before the first known time
-    /// count as happening at it.
+    /// count as happening at it; the rules must have seen them.
+    #[inline]
     fn set_clock(&mut self, time: Timestamp) -> bool {
-        let now = self.now.get_or_insert(Moment { engine: Micros(0), wall: time });
+        let now = self.now.get_or_insert_with(|| {
+            let first = Moment { engine: Micros(0), wall: time };
+            self.machine.start(first);
+            first
+        });
         let is_forward = time >= now.wall;
         if is_forward {
             *now = now.at_wall(time);
@@ -130,17 +172,53 @@ impl Engine {
         is_forward
     }
 
-    /// Runs the rules over the accepted event.
-    fn submit(&mut self, supplier: &Supplier, lane: LaneId, sink: &mut Sink<'_>) {
-        /// A rule that sees no more events still gives its memory back, bit by bit.
-        const SWEEP_STEPS: usize = 2;
-        let now = self.moment();
-        self.machine.submit(&self.accepted, supplier, lane, now, &mut by_rule(&self.names, sink));
-        self.machine.sweep(now, SWEEP_STEPS);
+    /// Gives the intake's last event the clock's time. The rules see it by the next flush.
+    #[inline]
+    fn enter(&mut self, lane: LaneId, supplier: Option<Supplier>, sink: &mut impl Sink) {
+        self.arrivals.push((self.moment().wall, lane, supplier.map(Box::new)));
+        if self.arrivals.len() == SLICE_EVENTS || self.intake.events.text_bytes() >= SLICE_BYTES {
+            self.flush(sink);
+        }
     }
 
-    fn fire(&mut self, now: Moment, sink: &mut Sink<'_>) {
-        self.machine.fire(now, usize::MAX, &mut by_rule(&self.names, sink));
+    /// Runs the rules over the events that have been entered.
+    fn flush(&mut self, sink: &mut impl Sink) {
+        /// A rule that sees no more events still gives its memory back, bit by bit.
+        const SWEEPS_PER_EVENT: usize = 2;
+        let arrival = |position: usize| {
+            let (time, lane, supplier) = &self.arrivals[position];
+            Arrival { time: *time, lane: *lane, supplier: supplier.as_deref().unwrap_or(Supplier::NOBODY) }
+        };
+        let now = self.moment();
+        self.machine.submit(&self.intake.events, arrival, now, &mut |published| sink.take(&self.rules, &published));
+        self.machine.sweep(now, SWEEPS_PER_EVENT * self.arrivals.len());
+        self.intake.clear();
+        self.arrivals.clear();
+    }
+
+    fn advance_into(&mut self, time: Timestamp, sink: &mut impl Sink) {
+        self.flush(sink);
+        self.set_clock(time);
+        self.fire(self.moment(), sink);
+    }
+
+    fn drain_into(&mut self, sink: &mut impl Sink) {
+        /// Leaves room for the wall clock's lead, from which each timer's own time is worked out.
+        const END: Micros = Micros(i64::MAX / 2);
+        self.flush(sink);
+        self.machine.wind_down();
+        self.fire(self.moment().at_engine(END), sink);
+    }
+
+    fn fire(&mut self, now: Moment, sink: &mut impl Sink) {
+        self.machine.fire(now, usize::MAX, &mut |published| sink.take(&self.rules, &published));
         self.machine.sweep(now, usize::MAX);
+    }
+
+    /// How the rule at `position` has fared with the events that have been flushed.
+    fn explain(&mut self, position: usize, key: Option<&Sought>) -> Explanation {
+        self.machine.sweep(self.moment(), usize::MAX);
+        let inspection = self.machine.inspect(position, key, self.moment());
+        Explanation::new(self.rules.name(position), &self.rules.rules[position], inspection)
     }
 }

@@ -1,19 +1,17 @@
 //! Runs the engine on the times that recorded events carry.
 
-use jiff::tz::TimeZone;
-
 use super::{Engine, Sink};
 use crate::Config;
-use crate::event::{Context, EventLimits, Json, Kind, LaneId, Micros, Path, Supplier, Timestamp, Value, text};
+use crate::config::TIME_FIELDS;
+use crate::engine::Sought;
+use crate::engine::explanation::Explanation;
+use crate::event::{Context, EventBuffer, EventLimits, Json, Kind, LaneId, Path, Supplier, Timestamp, Value, text};
 use crate::expr::{Field, Subject};
-
-const TIME_FIELDS: [&str; 4] = ["time", "timestamp", "@timestamp", "ts"];
 
 pub(crate) struct Replay {
     engine: Engine,
     /// The first of these that an event has is its time.
     time_fields: Vec<Field>,
-    zone: TimeZone,
     without_time: u64,
     out_of_order: u64,
     unreadable: u64,
@@ -45,7 +43,6 @@ impl Replay {
         Self {
             engine: Engine::new(config),
             time_fields: time_field.map_or_else(usual, |field| vec![field]),
-            zone: config.zone(),
             without_time: 0,
             out_of_order: 0,
             unreadable: 0,
@@ -53,52 +50,80 @@ impl Replay {
         }
     }
 
-    /// Takes one line of a recording. `place` names it, should its time be unreadable.
+    /// Takes one line of a recording. `place` names it, should its time be unreadable. The rules
+    /// may not see it before the next [`flush`](Self::flush).
+    #[inline]
     pub(crate) fn push(
         &mut self,
         line: Json<'_>,
         place: impl FnOnce() -> String,
-        sink: &mut Sink<'_>,
+        sink: &mut impl Sink,
     ) -> Result<(), String> {
         let recorded = Recorded::recognise(line);
-        let supplier = recorded.as_ref().map_or(Supplier::NOBODY, |recorded| &recorded.supplier);
-        let named_lane =
-            recorded.as_ref().and_then(|recorded| self.engine.lanes.find(recorded.lane.as_ref()?, 0..0).ok());
-        let lane: LaneId = named_lane.unwrap_or(self.engine.normal);
-        let Engine { accepted, intake, .. } = &mut self.engine;
-        accepted.clear();
+        let Engine { intake, lanes, normal, .. } = &mut self.engine;
+        let named_lane = recorded.as_ref().and_then(|recorded| lanes.find(recorded.lane.as_ref()?, 0..0).ok());
+        let lane: LaneId = named_lane.unwrap_or(*normal);
         if let Some(Recorded { event, .. }) = &recorded {
             // Scanned anew, since its offsets count from the envelope. It has been through extraction.
-            accepted.push(event.raw(), EventLimits::NONE).map_err(|error| error.describe(event.raw()))?;
+            intake.events.push(event.raw(), EventLimits::NONE).map_err(|error| error.describe(event.raw()))?;
         } else {
-            accepted.push_scanned(line);
-            intake.enrich(&Context { lane, ..Context::NONE }, accepted).map_err(|refusal| refusal.message)?;
+            intake.events.push_scanned(line);
+            intake.enrich(|| Engine::context(lanes, lane, Supplier::NOBODY)).map_err(|refusal| refusal.message)?;
         }
-        let event = Subject { json: self.engine.accepted.get(0), context: Context::NONE };
-        let mut own_times = self.time_fields.iter().map(|field| field.value(&event));
         let arrival = recorded.as_ref().filter(|_| self.time_fields.len() > 1).map(|recorded| recorded.time.clone());
-        let value = arrival.or_else(|| own_times.find(|value| !matches!(value, Value::Missing)));
-        match value.as_ref().map(|value| Timestamp::read(value, &self.zone).ok_or(value)) {
-            None => self.without_time += 1,
-            Some(Err(value)) => {
-                self.unreadable += 1;
-                self.example.get_or_insert_with(|| format!("{} at {}", text::excerpt(&value.canonical()), place()));
+        if let Some(time) = self.read_time(arrival, place) {
+            if self.engine.now.is_none() {
+                self.flush_all_but_last(sink);
             }
-            Some(Ok(time)) => self.out_of_order += u64::from(!self.engine.set_clock(time)),
+            self.out_of_order += u64::from(!self.engine.set_clock(time));
         }
-        self.engine.submit(supplier, lane, sink);
+        self.engine.enter(lane, recorded.map(|recorded| recorded.supplier), sink);
         Ok(())
     }
 
-    /// Lets every pending timer fire.
-    pub(crate) fn drain(&mut self, sink: &mut Sink<'_>) {
-        /// Leaves room for the wall clock's lead, from which each timer's own time is worked out.
-        const END: Micros = Micros(i64::MAX / 2);
-        self.engine.fire(self.engine.moment().at_engine(END), sink);
+    /// The time of the last event, which is its `arrival` if that was recorded.
+    #[inline]
+    fn read_time(&mut self, arrival: Option<Value<'_>>, place: impl FnOnce() -> String) -> Option<Timestamp> {
+        let intake = &self.engine.intake;
+        let event = Subject::bare(intake.events.last()?, Context::NONE);
+        let mut own_times = self.time_fields.iter().map(|field| field.value(&event));
+        let Some(value) = arrival.or_else(|| own_times.find(|value| !matches!(value, Value::Missing))) else {
+            self.without_time += 1;
+            return None;
+        };
+        let time = Timestamp::read(&value, &intake.environment().zone);
+        if time.is_none() {
+            self.unreadable += 1;
+            self.example.get_or_insert_with(|| format!("{} at {}", text::excerpt(&value.canonical()), place()));
+        }
+        time
     }
 
-    /// What the operator should know about the run.
-    pub(crate) fn warnings(&self) -> Vec<String> {
+    /// The events before the first known time must be seen before the clock is set.
+    #[cold]
+    fn flush_all_but_last(&mut self, sink: &mut impl Sink) {
+        let mut last = EventBuffer::default();
+        self.engine.intake.events.last().into_iter().for_each(|event| last.push_scanned(event));
+        self.engine.intake.events.pop();
+        self.engine.flush(sink);
+        last.iter().for_each(|event| self.engine.intake.events.push_scanned(event));
+    }
+
+    pub(crate) fn flush(&mut self, sink: &mut impl Sink) {
+        self.engine.flush(sink);
+    }
+
+    /// Lets every pending timer fire, but for ticks and idle periods.
+    pub(crate) fn drain(&mut self, sink: &mut impl Sink) {
+        self.engine.drain_into(sink);
+    }
+
+    pub(crate) fn explain(&mut self, position: usize, key: Option<&Sought>) -> Explanation {
+        self.engine.explain(position, key)
+    }
+
+    /// What the operator should know about the events' times.
+    pub(crate) fn time_warnings(&self) -> Vec<String> {
         let names: Vec<String> = self.time_fields.iter().map(|field| format!("`{}`", field.name())).collect();
         let mut counted = vec![
             (
@@ -114,19 +139,32 @@ impl Replay {
                 format!("had an unreadable time, such as {example}, and took the clock as it stood; {advice}"),
             )
         }));
-        let mut evictions = Vec::new();
-        for (rule, state) in self.engine.machine.counters().filter_map(|(rule, counters)| Some((rule, counters.state?)))
-        {
-            let name = self.engine.names.name(rule);
-            counted.push((state.skipped, format!("had no usable key for rule `{name}`, which skipped them")));
-            evictions.extend((state.evicted > 0).then(|| {
+        of_events(counted).collect()
+    }
+
+    /// What the operator should know about what the rules have left out.
+    pub(crate) fn rule_warnings(&self) -> Vec<String> {
+        let (mut counted, mut evictions) = (Vec::new(), Vec::new());
+        for (position, trace) in self.engine.machine.traces() {
+            let name = self.engine.rules.name(position);
+            counted.extend([
+                (trace.without_key, format!("had no usable key for rule `{name}`, which skipped them")),
+                (trace.without_time, format!("had no readable `time_field` for rule `{name}`, which skipped them")),
+                (trace.late, format!("came too late for rule `{name}`, which skipped them; see `lateness`")),
+            ]);
+            evictions.extend((trace.evicted > 0).then(|| {
                 format!(
                     "rule `{name}` evicted {} keys or attempts; raise max_keys, max_attempts or max_memory",
-                    state.evicted
+                    trace.evicted
                 )
             }));
         }
-        let counted = counted.into_iter().filter(|(count, _)| *count > 0);
-        counted.map(|(count, what)| format!("{} {what}", text::counted(count, "event"))).chain(evictions).collect()
+        of_events(counted).chain(evictions).collect()
     }
+}
+
+/// A line for each thing that is true of any events, with how many.
+fn of_events(counted: Vec<(u64, String)>) -> impl Iterator<Item = String> {
+    let counted = counted.into_iter().filter(|(count, _)| *count > 0);
+    counted.map(|(count, what)| format!("{} {what}", text::counted(count, "event")))
 }

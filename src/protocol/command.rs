@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::subscription::read_id;
 use super::{ErrorCode, Failure, Spec};
 use crate::document::{Cause, Checked, Content, Item, Member, Problem, parse_json};
+use crate::engine::{Name, read_name};
 use crate::event::text::{self, BYTE_ORDER_MARK};
 use crate::event::{Fault, ScanError};
-use crate::expr::{Mistake, likely};
+use crate::expr::{Mistake, Vocabulary, likely};
 
 const MAX_NAME_BYTES: usize = 256;
 const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(10);
@@ -47,9 +48,11 @@ pub(crate) enum Verb {
     Sync,
     Ping,
     Status,
+    Reload,
+    Explain,
 }
 
-const VERBS: [(&str, Verb); 8] = [
+const VERBS: [(&str, Verb); 10] = [
     ("hello", Verb::Hello),
     ("sub", Verb::Sub),
     ("unsub", Verb::Unsub),
@@ -58,6 +61,8 @@ const VERBS: [(&str, Verb); 8] = [
     ("sync", Verb::Sync),
     ("ping", Verb::Ping),
     ("status", Verb::Status),
+    ("reload", Verb::Reload),
+    ("explain", Verb::Explain),
 ];
 
 #[derive(Clone, Debug, Default)]
@@ -79,12 +84,21 @@ pub(crate) enum Command {
     Ping,
     /// With the most connections and subscriptions to list.
     Status(usize),
+    Reload,
+    Explain(Question),
+}
+
+/// What `EXPLAIN` asks about.
+#[derive(Debug)]
+pub(crate) struct Question {
+    pub(crate) rule: Name,
+    pub(crate) key: Option<Item>,
 }
 
 impl Command {
     pub(crate) const LISTED_BY_DEFAULT: usize = 1000;
 
-    pub(crate) fn parse(line: &[u8], expression_bytes: usize) -> Result<Self, Failure> {
+    pub(crate) fn parse(line: &[u8], vocabulary: &Vocabulary<'_>) -> Result<Self, Failure> {
         let trimmed = line.trim_ascii_start();
         let (word, argument) = trimmed.split_at(trimmed.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
         let known = VERBS.iter().find(|(name, _)| name.as_bytes().eq_ignore_ascii_case(word));
@@ -94,21 +108,26 @@ impl Command {
         };
         let arguments = read_arguments(verb, line, line.len() - argument.trim_ascii_start().len());
         let command = arguments.and_then(|arguments| {
-            Self::read(verb, &arguments, expression_bytes).map_err(|problem| Failure::from_problem(&problem, verb))
+            Self::read(verb, &arguments, vocabulary).map_err(|problem| Failure::from_problem(&problem, verb))
         });
         command.map_err(|failure| failure.of(verb))
     }
 
-    fn read(verb: Verb, arguments: &Item, expression_bytes: usize) -> Checked<Self> {
+    fn read(verb: Verb, arguments: &Item, vocabulary: &Vocabulary<'_>) -> Checked<Self> {
         let id = || arguments.table(&[&["id"]])?.require("id", read_id);
         Ok(match verb {
             Verb::Hello => Self::Hello(Hello::read(arguments)?),
-            Verb::Sub => Self::Sub(Box::new(Spec::read(arguments, expression_bytes)?)),
+            Verb::Sub => Self::Sub(Box::new(Spec::read(arguments, vocabulary)?)),
             Verb::Unsub => Self::Unsub(id()?),
             Verb::Pause => Self::Pause(id()?),
             Verb::Resume => Self::Resume(id()?),
             Verb::Sync => arguments.table(&[]).map(|_| Self::Sync)?,
             Verb::Ping => arguments.table(&[]).map(|_| Self::Ping)?,
+            Verb::Reload => arguments.table(&[]).map(|_| Self::Reload)?,
+            Verb::Explain => {
+                let table = arguments.table(&[&["rule", "key"]])?;
+                Self::Explain(Question { rule: table.require("rule", read_name)?, key: table.item("key").cloned() })
+            }
             Verb::Status => {
                 let limit = arguments.table(&[&["limit"]])?.get("limit", |item| item.integer(0..=10_000))?;
                 Self::Status(limit.unwrap_or(Self::LISTED_BY_DEFAULT))
@@ -126,6 +145,8 @@ impl Command {
             Self::Sync => Verb::Sync,
             Self::Ping => Verb::Ping,
             Self::Status(_) => Verb::Status,
+            Self::Reload => Verb::Reload,
+            Self::Explain(_) => Verb::Explain,
         }
     }
 }
@@ -185,7 +206,7 @@ impl Failure {
             Cause::Expression(Mistake::Syntax) => ErrorCode::BadExpression,
             Cause::Expression(Mistake::TooLarge) => ErrorCode::TooLarge,
             Cause::Expression(Mistake::TooDeep) => ErrorCode::TooDeep,
-            Cause::Setting if verb == Verb::Sub => ErrorCode::BadRule,
+            Cause::Setting if matches!(verb, Verb::Sub | Verb::Explain) => ErrorCode::BadRule,
             Cause::Setting => ErrorCode::BadCommand,
         };
         Self::new(code, problem.one_line())

@@ -3,13 +3,16 @@
 mod address;
 mod command;
 mod delivery;
+mod reload;
 mod reply;
 pub(crate) mod status;
 mod subscription;
 
 pub(crate) use address::{Address, DEFAULT_PORT, Dialect, Transport};
-pub(crate) use command::{Command, Hello, Line, Verb};
+pub(crate) use command::{Command, Hello, Line, Question, Verb};
 pub(crate) use delivery::{Envelope, Gap, GapReason, write_gap, write_position};
+pub use reload::Reloaded;
+pub(crate) use reload::{Removed, removal_notice};
 pub(crate) use reply::{ErrorCode, Failure, Greeting, HEARTBEAT, Reply, Subscribed, Synced};
 pub(crate) use subscription::{Options, Overflow, Spec};
 

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Verb;
 use super::status::Status;
+use super::{Reloaded, Verb};
+use crate::engine::explanation::Explanation;
 use crate::event::{EventLimits, Fault, Seq};
 use crate::ingest::Refusal;
 
@@ -30,6 +31,8 @@ pub(crate) enum Reply {
     Sync(Synced),
     Ping,
     Status(Box<Status>),
+    Reload(Reloaded),
+    Explain(Box<Explanation>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,6 +67,7 @@ pub(crate) enum ErrorCode {
     BadExpression,
     BadRule,
     BadCommand,
+    BadConfig,
     UnknownId,
     Limit,
     Denied,

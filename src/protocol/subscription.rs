@@ -2,7 +2,7 @@
 
 use crate::document::{Checked, Content, Item};
 use crate::engine::{Role, Rule};
-use crate::expr::Field;
+use crate::expr::{Operand, Vocabulary};
 
 const MAX_ID_BYTES: usize = 256;
 const MAX_SELECTED: usize = 256;
@@ -28,15 +28,17 @@ pub(crate) struct Options {
 pub(crate) struct Spec {
     pub(crate) id: Option<String>,
     pub(crate) rule: Rule,
-    /// Fields, with the keys under which they are delivered.
-    pub(crate) select: Option<Vec<(String, Field)>>,
+    /// Fields or expressions, with the keys under which they are delivered.
+    pub(crate) select: Option<Vec<(String, Operand)>>,
     pub(crate) options: Options,
 }
 
 impl Spec {
-    pub(crate) fn read(item: &Item, expression_bytes: usize) -> Checked<Self> {
+    pub(crate) fn read(item: &Item, vocabulary: &Vocabulary<'_>) -> Checked<Self> {
         let table = item.table(&[Rule::KEYS, &["id", "select", "meta", "queue", "overflow"]])?;
-        let rule = Rule::read(table, Role::Subscription, expression_bytes)?;
+        // Before the rule, which notes the lists that have been named so far.
+        let select = table.get("select", |item| item.named_values(MAX_SELECTED, vocabulary))?;
+        let rule = Rule::read(table, Role::Subscription, vocabulary)?;
         let policies = [("drop", Overflow::Drop), ("disconnect", Overflow::Disconnect), ("block", Overflow::Block)];
         let options = Options {
             meta: table.flag("meta")?,
@@ -45,7 +47,7 @@ impl Spec {
         };
         Ok(Self {
             id: table.get("id", read_id)?.or_else(|| rule.name.as_ref().map(|name| name.text.clone())),
-            select: table.get("select", |item| item.fields(MAX_SELECTED))?,
+            select,
             rule,
             options,
         })

@@ -9,7 +9,9 @@ use bytes::{Buf, Bytes};
 
 use crate::broker::{Hub, Pace, Packed, Session};
 use crate::doors::desk::Tray;
+use crate::engine::RuleSet;
 use crate::event::LaneId;
+use crate::expr::Vocabulary;
 use crate::ingest::{Frame, Framer, Framing, Refusal};
 use crate::protocol::{self, Command, ErrorCode, Failure, Greeting, Hello, Line, Reply, Verb};
 
@@ -44,7 +46,7 @@ struct LineState {
 enum Pause {
     /// This event waits for its lane's gate.
     Gate(Vec<u8>, Pin<Box<dyn Future<Output = ()>>>),
-    Reply(Pin<Box<dyn Future<Output = Reply>>>),
+    Reply(Pin<Box<dyn Future<Output = Vec<u8>>>>),
     /// `HELLO` has asked for this lane.
     Move(LaneId),
 }
@@ -125,7 +127,7 @@ impl Conversation {
                 Some(std::mem::take(event))
             }
             Some(Pause::Reply(reply)) => {
-                self.session.reply(std::task::ready!(reply.as_mut().poll(context)).encode());
+                self.session.reply(std::task::ready!(reply.as_mut().poll(context)));
                 None
             }
             None => None,
@@ -198,7 +200,7 @@ impl Pass<'_> {
 
     fn submit(&mut self) {
         let pace = if self.state.carrier == Carrier::Stream { Pace::Gated(self.session.hub.lane) } else { Pace::Free };
-        self.session.submit(&mut self.tray.events, pace);
+        self.session.submit(&mut self.tray.intake, pace);
         self.may_publish = false;
     }
 
@@ -219,7 +221,10 @@ impl Pass<'_> {
     fn command(&mut self, line: &[u8]) -> Option<Pause> {
         self.submit();
         let started = Instant::now();
-        let parsed = Command::parse(line, self.session.hub.broker.limits.expression_bytes);
+        let broker = &self.session.hub.broker;
+        let edition = broker.edition();
+        let parsed =
+            Command::parse(line, &Vocabulary::new(broker.limits.expression_bytes, Some(&edition.environment.lists)));
         if started.elapsed() > SLOW_COMMAND {
             self.replies = SLICE_REPLIES;
         }
@@ -237,17 +242,17 @@ impl Pass<'_> {
         };
         let verb = command.verb();
         self.replies += 1;
-        self.execute(command).unwrap_or_else(|failure| {
+        self.execute(command, &edition.rules).unwrap_or_else(|failure| {
             self.fail(failure.of(verb));
             None
         })
     }
 
-    fn execute(&mut self, command: Command) -> Result<Option<Pause>, Failure> {
+    fn execute(&mut self, command: Command, rules: &RuleSet) -> Result<Option<Pause>, Failure> {
         let session = &mut *self.session;
         let reply = match command {
             Command::Hello(hello) => return self.hello(hello),
-            Command::Sub(spec) => Reply::Sub(session.subscribe(*spec)?),
+            Command::Sub(spec) => Reply::Sub(session.subscribe(*spec, rules)?),
             Command::Unsub(id) => session.unsubscribe(&id).map(|()| Reply::Unsub { id })?,
             Command::Pause(id) => session.set_paused(&id, true).map(|()| Reply::Pause { id })?,
             Command::Resume(id) => {
@@ -260,9 +265,20 @@ impl Pass<'_> {
             Command::Ping => Reply::Ping,
             Command::Status(limit) => {
                 let broker = session.hub.broker.clone();
-                return Ok(Some(Pause::Reply(Box::pin(
-                    async move { Reply::Status(Box::new(broker.status(limit).await)) },
-                ))));
+                return Ok(Some(Pause::Reply(Box::pin(async move {
+                    Reply::Status(Box::new(broker.status(limit).await)).encode()
+                }))));
+            }
+            Command::Reload => {
+                let (outcome, line) = (session.hub.broker.request_reload(), self.state.number);
+                let refuse =
+                    move |report| Failure::new(ErrorCode::BadConfig, report).of(Verb::Reload).at(line).encode();
+                let reply = async move { outcome.await.map_or_else(refuse, |done| Reply::Reload(done).encode()) };
+                return Ok(Some(Pause::Reply(Box::pin(reply))));
+            }
+            Command::Explain(question) => {
+                let explanation = session.hub.broker.explain(&question);
+                Reply::Explain(Box::new(explanation.map_err(|problem| Failure::from_problem(&problem, Verb::Explain))?))
             }
         };
         session.reply(reply.encode());

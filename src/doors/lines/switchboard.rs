@@ -11,6 +11,7 @@ use super::cookies::Cookies;
 use super::datagram::{self, Mailbox};
 use crate::broker::{Hub, ListenerCounters, Packed};
 use crate::doors::datagrams::{Receiver, Sessionless};
+use crate::expr::Vocabulary;
 use crate::protocol::{Command, ErrorCode, Failure, Hello, Line, PADDED_HELLO_BYTES, Reply};
 
 pub(in crate::doors) struct Switchboard {
@@ -35,7 +36,7 @@ enum Admission {
 fn admission(line: &[u8], length: usize, is_loopback: bool, is_valid: impl Fn(&str) -> bool) -> Admission {
     // Other commands are not parsed for a stranger: a regex is dear to compile.
     let is_hello = line.trim_ascii_start().get(..5).is_some_and(|verb| verb.eq_ignore_ascii_case(b"hello"));
-    match is_hello.then(|| Command::parse(line, 0)) {
+    match is_hello.then(|| Command::parse(line, &Vocabulary::new(0, None))) {
         Some(Ok(Command::Hello(Hello { cookie: Some(cookie), .. }))) if is_valid(&cookie) => Admission::Session,
         Some(Ok(Command::Hello(Hello { cookie: Some(_), .. }))) => Admission::Denied,
         // On loopback only padding asks for a cookie, not length that other lines bring.

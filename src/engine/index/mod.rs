@@ -20,7 +20,7 @@ use small_set::SmallSet;
 use tree::{Posting, Tree};
 
 /// An expression that indexes can share.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Filter(Arc<Expr>);
 
 impl Filter {

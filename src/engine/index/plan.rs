@@ -174,7 +174,7 @@ fn test_routes<'a>(field: &'a Field, test: &'a Test) -> Vec<Route<'a>> {
             let above = comparison.holds(std::cmp::Ordering::Greater);
             vec![exact(if above { Probe::Above(bound) } else { Probe::Below(bound) })]
         }
-        Test::Compare(..) => vec![Route::of(field, Probe::Exists, false)],
+        Test::Compare(..) | Test::InList(_) => vec![Route::of(field, Probe::Exists, false)],
         Test::In(set) => set.iter().map(|member| exact(Probe::Equal(member.scalar()))).collect(),
         Test::InNetworks(networks) => networks.iter().map(|&net| exact(Probe::Network(Block::network(net)))).collect(),
         Test::Text(patterns) => patterns.iter().flat_map(|pattern| pattern_routes(field, pattern)).collect(),

@@ -7,7 +7,9 @@ use crate::event::{Context, EventBuffer, EventLimits};
 use crate::testing::{self, generate};
 
 fn filter(source: &str) -> Filter {
-    Filter::new(crate::expr::parse(source, &crate::expr::Allowance::new(usize::MAX)).unwrap())
+    Filter::new(
+        crate::expr::parse(source, &crate::expr::Vocabulary::new(usize::MAX, None), Default::default()).unwrap(),
+    )
 }
 
 fn scanned(event: &str) -> EventBuffer {
@@ -39,7 +41,7 @@ proptest! {
             index.remove(entries[member as usize], member);
         }
         let buffers: Vec<EventBuffer> = events.iter().map(|event| scanned(event)).collect();
-        let events: Vec<Subject<'_>> = buffers.iter().map(|buffer| Subject { json: buffer.get(0), context: Context::NONE }).collect();
+        let events: Vec<Subject<'_>> = buffers.iter().map(|buffer| Subject::bare(buffer.get(0), Context::NONE)).collect();
         for mask in [first_positions(events.len()), 0b1010_0110, 1] {
             let passing = |member: u32| positions(mask).filter(|&at| filters[member as usize].0.passes(&events[at])).map(|at| 1 << at).sum();
             let naive: Vec<(u32, u64)> = staying.iter().map(|&member| (member, passing(member))).filter(|found| found.1 != 0).collect();
@@ -73,7 +75,7 @@ proptest! {
             }
             for event in &events {
                 let buffer = scanned(event);
-                let event = Subject { json: buffer.get(0), context: Context::NONE };
+                let event = Subject::bare(buffer.get(0), Context::NONE);
                 let wanted = filters[usize::from(added >= 2)..=added].iter().any(|filter| filter.0.passes(&event));
                 prop_assert!(!wanted || sieve.may_pass(&event));
             }
@@ -98,7 +100,7 @@ fn an_event_reaches_few_of_many_filters() {
         r#"{"type":"t","host":"h-7","value":7.5,"source":"plant/7/a","text":"code 7 seen","ip":"10.0.7.1",
             "data":[{"f7.x":1}],"id":701}"#,
     );
-    let event = Subject { json: buffer.get(0), context: Context::NONE };
+    let event = Subject::bare(buffer.get(0), Context::NONE);
     for (place, form) in forms.iter().enumerate() {
         let mut index = Index::default();
         (0..500).rev().for_each(|n| _ = index.add(&filter(&form(n)), n));
@@ -116,7 +118,7 @@ fn equal_filters_share_an_entry() {
     assert_eq!(index.entries.len(), 1);
     (0..39).for_each(|member| _ = index.remove(entries[0], member));
     let buffer = scanned(r#"{"a":1}"#);
-    assert_eq!(found(&mut index, &Subject { json: buffer.get(0), context: Context::NONE }), [39]);
+    assert_eq!(found(&mut index, &Subject::bare(buffer.get(0), Context::NONE)), [39]);
 }
 
 #[test]
@@ -129,7 +131,7 @@ fn and_over_or_is_not_multiplied_out() {
 fn a_long_literal_or_name_is_not_copied_for_each_item_of_a_list() {
     let (long, list) = ("x".repeat(20_000), (0..1000).map(|n| format!("{n},")).collect::<String>());
     let buffer = scanned(&format!(r#"{{"a":7,"z":"{long}","{long}":1}}"#));
-    let event = Subject { json: buffer.get(0), context: Context::NONE };
+    let event = Subject::bare(buffer.get(0), Context::NONE);
     for (test, passes) in [
         (format!("z == '{long}'"), true),
         (format!("z == 'y{long}'"), false),
@@ -149,7 +151,7 @@ fn the_sieve_holds_back_what_no_filter_wants() {
     builder.add(&filter("severity >= 9 and exists(host)"));
     builder.add(&filter("message matches '(a|b)+c'"));
     let sieve = builder.build();
-    let passes = |event| sieve.may_pass(&Subject { json: scanned(event).get(0), context: Context::NONE });
+    let passes = |event| sieve.may_pass(&Subject::bare(scanned(event).get(0), Context::NONE));
     assert_eq!(
         [r#"{"severity":8,"host":1}"#, r#"{"severity":9}"#, r#"{"severity":9,"host":1}"#].map(passes),
         [false, false, true]

@@ -67,7 +67,7 @@ impl Default for Tree {
 fn name_of(field: &Field) -> Option<&[u8]> {
     match field {
         Field::Event(path) => Some(path.keys().as_bytes()),
-        Field::Meta(_) => None,
+        _ => None,
     }
 }
 

@@ -1,129 +1,149 @@
 //! Matches when every step has been seen, in any order.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
-use super::{OnMatch, Shape, Timers, Turn};
+use super::count::Counted;
+use super::{Fit, Host, Shape, Timers, Turn, Wait};
+use crate::engine::Ending;
 use crate::engine::chain::Link;
-use crate::engine::report::{Evidence, Found};
+use crate::engine::report::Found;
 use crate::engine::rule::Correlation;
-use crate::event::{LaneId, Micros, Seq};
+use crate::event::{Micros, Moment};
 
 const STEP_BYTES: usize = 32;
 
 struct Remembered {
-    seq: Seq,
-    lane: LaneId,
-    /// Shared by the steps that the event fits.
-    text: Arc<[u8]>,
-    /// The last moment at which it counts.
-    deadline: Option<Micros>,
-}
-
-impl Remembered {
-    fn bytes(&self) -> usize {
-        Evidence::OVERHEAD_BYTES + self.text.len()
-    }
+    counted: Counted,
+    /// With `overdue`, any event that grows too old reports the group.
+    timer: Option<Link>,
 }
 
 pub(in crate::engine) struct State {
     /// Each step's latest events, oldest first.
     steps: Box<[VecDeque<Remembered>]>,
     event_bytes: usize,
-    /// Due when the newest event is too old. Older ones are dropped as the key is used.
+    /// Without `overdue`: due when the newest event is too old. Older ones are dropped as the key
+    /// is used.
     timer: Option<Link>,
 }
 
 pub(in crate::engine) struct All {
     times: Vec<usize>,
+    overdue: bool,
 }
 
 impl All {
-    pub(in crate::engine) fn new(rule: &Correlation) -> Self {
-        Self { times: rule.steps.iter().map(|step| step.times as usize).collect() }
+    pub(in crate::engine) fn new(rule: &Correlation, overdue: bool) -> Self {
+        Self { times: rule.steps.iter().map(|step| step.times as usize).collect(), overdue }
+    }
+
+    /// Bit n is set if step n lacks events.
+    fn missing(&self, state: &State) -> u64 {
+        state
+            .steps
+            .iter()
+            .zip(&self.times)
+            .zip(0..)
+            .map(|((events, &times), bit)| u64::from(events.len() < times) << bit)
+            .sum()
+    }
+
+    fn report(&mut self, state: &mut State, host: &mut Host<'_>, now: Moment) {
+        let steps = state.steps.iter().enumerate();
+        let events = steps.flat_map(|(index, events)| events.iter().map(move |kept| kept.counted.event.at_step(index)));
+        let missing = self.missing(state);
+        host.report(&Found { missing, ..Found::of_overlapping(now, events) });
+        self.clear(state, host, if missing == 0 { Ending::Match } else { Ending::Expired });
     }
 }
 
-/// An event counts for every step that it fits, and is listed once.
-fn distinct<'a>(events: impl Iterator<Item = Evidence<'a>>) -> Found<'a> {
-    let mut found = Found { count: 0, events: events.collect() };
-    found.events.sort_by_key(|event| event.seq);
-    found.events.dedup_by_key(|event| event.seq);
-    Found { count: found.events.len() as u64, ..found }
+impl State {
+    fn drop_oldest(&mut self, step: usize, timers: &mut Timers) {
+        if let Some(oldest) = self.steps[step].pop_front() {
+            self.event_bytes -= oldest.counted.event.bytes();
+            timers.cancel(oldest.timer);
+        }
+    }
 }
 
 impl Shape for All {
     type State = State;
 
     fn reports_on_timers(&self) -> bool {
-        false
+        self.overdue
     }
 
-    fn starts(&self, steps: u64) -> bool {
-        steps != 0
+    fn starts(&self, fit: Fit) -> bool {
+        fit.steps != 0
     }
 
     fn new_state(&mut self) -> State {
         State { steps: self.times.iter().map(|_| VecDeque::new()).collect(), event_bytes: 0, timer: None }
     }
 
-    fn on_event(&mut self, state: &mut State, timers: &mut Timers, turn: Turn<'_>, on_match: &mut OnMatch<'_>) {
-        if turn.steps == 0 {
+    fn on_event(&mut self, state: &mut State, host: &mut Host<'_>, turn: &Turn<'_>) {
+        if turn.fit.steps == 0 {
             return;
         }
-        let (Evidence { seq, lane, .. }, text) = (turn.event, Arc::<[u8]>::from(turn.event.text));
-        let mut complete = true;
-        for (index, (events, &times)) in state.steps.iter_mut().zip(&self.times).enumerate() {
-            let fits = turn.steps >> index & 1 != 0;
-            while let Some(oldest) = events.front() {
-                if events.len() + usize::from(fits) <= times && oldest.deadline.is_none_or(|last| last >= turn.now) {
-                    break;
-                }
-                state.event_bytes -= oldest.bytes();
-                events.pop_front();
+        if host.timers.is_due(state.timer, turn.now.engine) {
+            self.clear(state, host, Ending::Expired);
+        }
+        host.trace.use_steps(turn.fit.steps);
+        for (index, &times) in self.times.iter().enumerate() {
+            let fits = turn.fit.steps >> index & 1 != 0;
+            while state.steps[index].len() + usize::from(fits) > times
+                || state.steps[index].front().is_some_and(|oldest| oldest.counted.deadline < turn.now.engine)
+            {
+                state.drop_oldest(index, host.timers);
             }
             if fits {
-                let event = Remembered { seq, lane, text: text.clone(), deadline: timers.deadline(turn.now) };
-                state.event_bytes += event.bytes();
+                let (events, timer) =
+                    (&mut state.steps[index], self.overdue.then(|| host.set_timer(turn.now)).flatten());
                 events.reserve_exact(usize::from(events.capacity() == 0));
-                events.push_back(event);
+                events.push_back(Remembered { counted: Counted::new(turn, host.timers), timer });
+                state.event_bytes += turn.event.bytes();
             }
-            complete &= events.len() == times;
         }
-        if !complete {
-            timers.cancel(state.timer);
-            state.timer = timers.set(turn.key, turn.now, seq);
-            return;
+        if self.missing(state) == 0 {
+            self.report(state, host, turn.now);
+        } else if !self.overdue {
+            host.reset_timer(&mut state.timer, turn.now);
         }
-        let evidence =
-            state.steps.iter().flatten().map(|kept| Evidence { seq: kept.seq, lane: kept.lane, text: &kept.text });
-        on_match(&distinct(evidence));
-        self.clear(state, timers);
     }
 
-    fn on_timer(&mut self, state: &mut State, timers: &mut Timers, _: &mut OnMatch<'_>) {
-        self.clear(state, timers);
+    fn on_timer(&mut self, state: &mut State, host: &mut Host<'_>, now: Moment) {
+        if self.overdue { self.report(state, host, now) } else { self.clear(state, host, Ending::Expired) }
+    }
+
+    fn evict(&mut self, state: &mut State, host: &mut Host<'_>) {
+        if state.steps.iter().map(VecDeque::len).sum::<usize>() <= 1 {
+            return self.clear(state, host, Ending::Evicted);
+        }
+        let crowded = (0..state.steps.len()).max_by_key(|&index| state.steps[index].len());
+        state.drop_oldest(crowded.unwrap_or(0), host.timers);
+    }
+
+    fn clear(&mut self, state: &mut State, host: &mut Host<'_>, why: Ending) {
+        if std::mem::take(&mut state.event_bytes) > 0 {
+            host.trace.end(why);
+        }
+        host.timers.cancel(state.timer.take());
+        state.steps.iter_mut().flat_map(|events| events.drain(..)).for_each(|kept| host.timers.cancel(kept.timer));
     }
 
     fn touch(&self, state: &State, timers: &Timers) -> usize {
-        state.steps[0].len() ^ timers.touch(state.timer)
-    }
-
-    fn evict(&mut self, state: &mut State, timers: &mut Timers) {
-        let crowded = state.steps.iter_mut().max_by_key(|events| events.len());
-        state.event_bytes -= crowded.and_then(VecDeque::pop_front).map_or(0, |oldest| oldest.bytes());
-        if state.event_bytes == 0 {
-            self.clear(state, timers);
-        }
-    }
-
-    fn clear(&mut self, state: &mut State, timers: &mut Timers) {
-        timers.cancel(state.timer.take());
-        state.steps.iter_mut().for_each(VecDeque::clear);
-        state.event_bytes = 0;
+        let oldest = state.steps.iter().filter_map(VecDeque::front).map(|oldest| oldest.counted.deadline.0 as usize);
+        oldest.fold(timers.touch(state.timer), usize::wrapping_add)
     }
 
     fn bytes(state: &State) -> usize {
         if state.event_bytes == 0 { 0 } else { state.event_bytes + state.steps.len() * STEP_BYTES }
+    }
+
+    fn describe(&self, state: &State, _: &Timers, now: Micros) -> Vec<Wait> {
+        let describe = |((events, &times), number): ((&VecDeque<Remembered>, &usize), usize)| {
+            Counted::describe(events.iter().map(|kept| &kept.counted), times, &format!("events for step {number}"), now)
+        };
+        state.steps.iter().zip(&self.times).zip(1..).flat_map(describe).collect()
     }
 }

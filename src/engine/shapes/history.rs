@@ -5,8 +5,9 @@ use std::ops::{Range, RangeInclusive};
 
 use hashbrown::HashMap;
 
-use crate::engine::report::{Evidence, Found};
-use crate::event::{LaneId, Seq};
+use crate::engine::report::{Evidence, Found, Notes};
+use crate::event::{LaneId, Moment, Seq};
+use crate::expr::Aggregate;
 
 /// Entries that a history may gain, beyond doubling, before it is tidied.
 const SLACK: usize = 32;
@@ -26,6 +27,11 @@ struct Entry {
     start: usize,
     length: u32,
     lane: LaneId,
+    is_listable: bool,
+    /// The one that it filled.
+    step: u8,
+    /// Their totals are over all the events that it stands for.
+    notes: Option<Box<Notes>>,
 }
 
 #[derive(Default)]
@@ -44,7 +50,7 @@ impl Entry {
     }
 
     fn bytes(&self) -> usize {
-        Evidence::OVERHEAD_BYTES + self.length as usize
+        Evidence::OVERHEAD_BYTES + self.length as usize + self.notes.as_deref().map_or(0, Notes::bytes)
     }
 }
 
@@ -53,14 +59,17 @@ impl History {
         self.bytes
     }
 
-    pub(super) fn push(&mut self, event: Evidence<'_>, users: RangeInclusive<Seq>) {
+    /// `step` has the bit of the step that the event fills.
+    pub(super) fn push(&mut self, event: Evidence<'_>, step: u64, users: RangeInclusive<Seq>) {
         let shared = self.entries.back().filter(|last| last.seq == event.seq).map(|last| last.start);
         let start = shared.unwrap_or_else(|| {
             self.text.extend_from_slice(event.text);
             self.text.len() - event.text.len()
         });
-        let (Evidence { seq, lane, .. }, (first_user, last_user)) = (event, users.into_inner());
-        let entry = Entry { seq, first_user, last_user, weight: 1, start, length: event.text.len() as u32, lane };
+        let (Evidence { seq, lane, is_listable, .. }, (first_user, last_user)) = (event, users.into_inner());
+        let (length, step, notes) =
+            (event.text.len() as u32, step.trailing_zeros() as u8, event.notes.cloned().map(Box::new));
+        let entry = Entry { seq, first_user, last_user, weight: 1, start, length, lane, is_listable, step, notes };
         self.bytes += entry.bytes();
         // Many keys only ever hold one event, and a deque would start with room for four.
         self.entries.reserve_exact(usize::from(self.entries.capacity() == 0));
@@ -68,12 +77,14 @@ impl History {
     }
 
     /// The events of the attempt that began at `start` and last advanced at `last`.
-    pub(super) fn of(&self, start: Seq, last: Seq) -> Found<'_> {
-        let mut found = Found::default();
+    pub(super) fn of(&self, start: Seq, last: Seq, at: Moment) -> Found<'_> {
+        let mut found = Found::of(at, []);
         for entry in self.entries.iter().take_while(|entry| entry.seq <= last) {
             if (entry.first_user..=entry.last_user).contains(&start) {
                 found.count += entry.weight;
-                found.events.push(Evidence { seq: entry.seq, lane: entry.lane, text: &self.text[entry.range()] });
+                let Entry { seq, lane, is_listable, step, .. } = *entry;
+                let (text, notes) = (&self.text[entry.range()], entry.notes.as_deref());
+                found.events.push(Evidence { seq, lane, is_listable, steps: 1 << step, text, notes });
             }
         }
         found
@@ -117,22 +128,25 @@ impl History {
     }
 
     /// Drops entries that no attempt in `living` (ascending starts) uses. Of those that have the
-    /// same users, keeps the last `evidence` and only counts the rest.
-    pub(super) fn tidy(&mut self, living: &[Seq], evidence: usize) {
+    /// same users, keeps the last `evidence`, the latest of each step and any that began an
+    /// attempt, and only counts the rest.
+    pub(super) fn tidy(&mut self, living: &[Seq], evidence: usize, aggregates: &[Aggregate]) {
         let mut kept: Vec<Entry> = Vec::with_capacity(self.entries.len());
-        // By users: how many entries are kept, and the place of the earliest.
-        let mut runs: HashMap<(usize, usize), (usize, usize)> = HashMap::new();
+        // By users: how many entries are kept, the place of the earliest, and their steps.
+        let mut runs: HashMap<(usize, usize), (usize, usize, u64)> = HashMap::new();
         for entry in std::mem::take(&mut self.entries).into_iter().rev() {
             let from = living.partition_point(|&start| start < entry.first_user);
             let to = living.partition_point(|&start| start <= entry.last_user);
             if from == to {
                 continue;
             }
-            let (count, earliest) = runs.entry((from, to)).or_default();
-            if *count >= evidence.max(1) {
-                kept[*earliest].weight += entry.weight;
+            let (count, earliest, steps) = runs.entry((from, to)).or_default();
+            if *count >= evidence && *steps >> entry.step & 1 != 0 && living[to - 1] != entry.seq {
+                let heir = &mut kept[*earliest];
+                heir.weight += entry.weight;
+                heir.notes.iter_mut().for_each(|notes| notes.totals.add(entry.notes.as_deref(), aggregates));
             } else {
-                (*count, *earliest) = (*count + 1, kept.len());
+                (*count, *earliest, *steps) = (*count + 1, kept.len(), *steps | 1 << entry.step);
                 kept.push(entry);
             }
         }

@@ -6,26 +6,15 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::history::History;
-use super::{OnMatch, Shape, Timers, Turn};
+use super::stage::Stage;
+use super::{Fit, Host, Shape, Timers, Turn, Wait};
+use crate::engine::Ending;
 use crate::engine::chain::{Chain, Link, List};
 use crate::engine::rule::Correlation;
-use crate::event::{Micros, Seq};
+use crate::event::{Micros, Moment, Seq};
 
 const ATTEMPT_BYTES: usize = 96;
 const SPARES: usize = 16;
-
-/// A place where attempts wait: before a step that must occur, or for a last `absent` to run out.
-/// Sets of steps are bit masks.
-#[derive(Clone, Copy, Default)]
-struct Stage {
-    awaited: u64,
-    times: u32,
-    next: bool,
-    /// The `absent` steps just before the awaited one.
-    forbidden: u64,
-    /// The step before, if it has `repeat`.
-    collected: u64,
-}
 
 struct Attempt {
     start: Seq,
@@ -65,20 +54,8 @@ pub(in crate::engine) struct Sequence {
 
 impl Sequence {
     pub(in crate::engine) fn new(rule: &Correlation) -> Self {
-        let mut stages = Vec::new();
-        let mut stage = Stage::default();
-        for (index, step) in rule.steps.iter().enumerate() {
-            let bit = 1 << index;
-            if step.absent {
-                stage.forbidden |= bit;
-            } else {
-                stages.push(Stage { awaited: bit, times: step.times, next: step.next, ..stage });
-                stage = Stage { collected: if step.repeat { bit } else { 0 }, ..Stage::default() };
-            }
-        }
-        stages.extend((stage.forbidden != 0).then_some(stage));
         Self {
-            stages,
+            stages: Stage::all(&rule.steps),
             attempts: Chain::default(),
             spares: Vec::new(),
             max_attempts: rule.limits.attempts,
@@ -99,27 +76,34 @@ impl Sequence {
         queue.attempts.back.filter(|&link| self.is_fresh(queue, link))
     }
 
-    fn end(&mut self, state: &mut State, timers: &mut Timers, stage: usize, link: Link) {
-        timers.cancel(self.attempts.remove(&mut state.queues[stage].attempts, link).timer);
+    fn end(&mut self, state: &mut State, host: &mut Host<'_>, (stage, link): (usize, Link), why: Ending) {
+        host.timers.cancel(self.attempts.remove(&mut state.queues[stage].attempts, link).timer);
+        host.trace.end(why);
         state.attempts -= 1;
         state.has_ended_some = true;
     }
 
-    fn end_oldest_while(&mut self, state: &mut State, timers: &mut Timers, ends: impl Fn(&Attempt, &Timers) -> bool) {
-        while let Some((stage, link)) = Self::oldest(state).filter(|&(_, link)| ends(&self.attempts[link], timers)) {
-            self.end(state, timers, stage, link);
+    fn end_oldest_while(
+        &mut self,
+        state: &mut State,
+        host: &mut Host<'_>,
+        why: Ending,
+        ends: impl Fn(&Attempt, &Timers) -> bool,
+    ) {
+        while let Some(oldest) = Self::oldest(state).filter(|&(_, link)| ends(&self.attempts[link], host.timers)) {
+            self.end(state, host, oldest, why);
         }
     }
 
     /// Ends the attempts whose timers are due but have not been run.
-    fn expire(&mut self, state: &mut State, timers: &mut Timers, now: Micros) {
-        if timers.first().is_some_and(|(timer, _)| timer.deadline < now) {
-            self.end_oldest_while(state, timers, |attempt, timers| timers.is_due(attempt.timer, now));
+    fn expire(&mut self, state: &mut State, host: &mut Host<'_>, now: Micros) {
+        if host.timers.first().is_some_and(|(timer, _)| timer.deadline < now) {
+            self.end_oldest_while(state, host, Ending::Expired, |attempt, timers| timers.is_due(attempt.timer, now));
         }
     }
 
     /// Lets go of the events that ended attempts held.
-    fn release(&mut self, state: &mut State) {
+    fn release(&mut self, state: &mut State, host: &Host<'_>) {
         match Self::oldest(state) {
             _ if !std::mem::take(&mut state.has_ended_some) => {}
             Some((_, link)) => state.history.forget_before(self.attempts[link].start),
@@ -128,41 +112,52 @@ impl Sequence {
         if state.history.is_untidy() {
             let living = state.queues.iter().rev().flat_map(|queue| self.attempts.iter(queue.attempts));
             let starts: Vec<Seq> = living.map(|attempt| attempt.start).collect();
-            state.history.tidy(&starts, self.evidence);
+            state.history.tidy(&starts, self.evidence, &host.needs.aggregates);
         }
     }
 
-    fn begin(&mut self, state: &mut State, timers: &mut Timers, turn: &Turn<'_>) {
+    fn begin(&mut self, state: &mut State, host: &mut Host<'_>, turn: &Turn<'_>) {
         let queue = &mut state.queues[0];
-        let timer = timers.set(turn.key, turn.now, turn.event.seq);
+        let timer = host.set_timer(turn.now);
         let attempt = Attempt { start: turn.event.seq, last: turn.event.seq, entered: queue.fitted, timer };
         self.attempts.push_back(&mut queue.attempts, attempt);
         state.attempts += 1;
     }
 
-    /// Applies the event to the attempts at one stage. Returns the start of one that completes.
-    fn visit(&mut self, state: &mut State, timers: &mut Timers, index: usize, turn: &Turn<'_>) -> Option<Seq> {
-        let stage = self.stages[index];
-        if turn.steps & stage.forbidden != 0 {
+    /// Applies the event to the attempts at one stage, and adds the steps that it counts for to
+    /// `used`. Returns the start of an attempt that completes.
+    fn visit(
+        &mut self,
+        state: &mut State,
+        host: &mut Host<'_>,
+        index: usize,
+        turn: &Turn<'_>,
+        used: &mut u64,
+    ) -> Option<Seq> {
+        let (stage, steps) = (self.stages[index], turn.fit.steps);
+        if steps & stage.forbidden != 0 {
             while let Some(link) = self.last_fresh(&state.queues[index]) {
-                self.end(state, timers, index, link);
+                *used |= steps & stage.forbidden;
+                self.end(state, host, (index, link), Ending::Absent);
             }
         }
         let queue = state.queues[index];
         let (oldest, youngest) = (queue.attempts.front?, queue.attempts.back?);
-        if turn.steps & stage.awaited != 0 {
-            state.history.push(turn.event, self.attempts[oldest].start..=self.attempts[youngest].start);
+        if steps & stage.awaited != 0 {
+            *used |= stage.awaited;
+            state.history.push(turn.event, stage.awaited, self.attempts[oldest].start..=self.attempts[youngest].start);
             return self.advance(state, index, turn.event.seq);
         }
-        let collects = turn.steps & stage.collected != 0 && self.is_fresh(&queue, youngest);
+        let collects = steps & stage.collected != 0 && self.is_fresh(&queue, youngest);
         if collects {
-            state.history.push(turn.event, queue.fresh_from..=self.attempts[youngest].start);
+            *used |= stage.collected;
+            state.history.push(turn.event, stage.collected, queue.fresh_from..=self.attempts[youngest].start);
         }
         while let Some(link) = state.queues[index].attempts.front.filter(|_| stage.next) {
             if collects && self.is_fresh(&queue, link) {
                 break;
             }
-            self.end(state, timers, index, link);
+            self.end(state, host, (index, link), Ending::Interrupted);
         }
         None
     }
@@ -193,11 +188,11 @@ impl Shape for Sequence {
     type State = State;
 
     fn reports_on_timers(&self) -> bool {
-        self.stages.last().is_some_and(|stage| stage.awaited == 0)
+        self.stages.last().is_some_and(|stage| stage.is_last_absence())
     }
 
-    fn starts(&self, steps: u64) -> bool {
-        steps & self.stages[0].awaited != 0
+    fn starts(&self, fit: Fit) -> bool {
+        fit.steps & 1 != 0
     }
 
     fn new_state(&mut self) -> State {
@@ -209,49 +204,52 @@ impl Shape for Sequence {
         }
     }
 
-    fn on_event(&mut self, state: &mut State, timers: &mut Timers, turn: Turn<'_>, on_match: &mut OnMatch<'_>) {
-        self.expire(state, timers, turn.now);
+    fn on_event(&mut self, state: &mut State, host: &mut Host<'_>, turn: &Turn<'_>) {
+        self.expire(state, host, turn.now.engine);
+        let mut used = 0;
         // The last stage first, so that no attempt uses the event twice.
-        for index in (0..self.stages.len()).rev() {
-            if index == 0 && self.starts(turn.steps) {
-                self.begin(state, timers, &turn);
+        let complete = (0..self.stages.len()).rev().find_map(|index| {
+            if index == 0 && self.starts(turn.fit) {
+                self.begin(state, host, turn);
             }
-            if let Some(start) = self.visit(state, timers, index, &turn) {
-                on_match(&state.history.of(start, turn.event.seq));
-                return self.clear(state, timers);
-            }
+            self.visit(state, host, index, turn, &mut used)
+        });
+        host.trace.use_steps(used);
+        if let Some(start) = complete {
+            host.report(&state.history.of(start, turn.event.seq, turn.now));
+            return self.clear(state, host, Ending::Match);
         }
         if state.attempts as usize > self.max_attempts {
-            self.evict(state, timers);
-            *turn.evicted += 1;
+            self.evict(state, host);
+            host.trace.evicted += 1;
         }
-        self.release(state);
+        self.release(state, host);
     }
 
-    fn on_timer(&mut self, state: &mut State, timers: &mut Timers, on_match: &mut OnMatch<'_>) {
+    fn on_timer(&mut self, state: &mut State, host: &mut Host<'_>, now: Moment) {
         let Some((stage, link)) = Self::oldest(state) else { return };
         let Attempt { start, last, .. } = self.attempts[link];
-        let is_complete = self.stages[stage].awaited == 0;
+        let is_complete = self.stages[stage].is_last_absence();
         if is_complete {
-            on_match(&state.history.of(start, last));
+            host.report(&state.history.of(start, last, now));
         }
-        let used_up = if is_complete { last } else { start };
-        self.end_oldest_while(state, timers, |attempt, _| attempt.start <= used_up);
-        self.release(state);
+        let (used_up, why) = if is_complete { (last, Ending::Match) } else { (start, Ending::Expired) };
+        self.end_oldest_while(state, host, why, |attempt, _| attempt.start <= used_up);
+        self.release(state, host);
     }
 
-    fn evict(&mut self, state: &mut State, timers: &mut Timers) {
+    fn evict(&mut self, state: &mut State, host: &mut Host<'_>) {
         // Of equally crowded steps the earliest, whose attempts have least to lose.
         let crowded = state.queues.iter().enumerate().rev().max_by_key(|(_, queue)| queue.attempts.len);
-        if let Some((stage, link)) = crowded.and_then(|(stage, queue)| Some((stage, queue.attempts.front?))) {
-            self.end(state, timers, stage, link);
-            self.release(state);
+        if let Some(oldest) = crowded.and_then(|(stage, queue)| Some((stage, queue.attempts.front?))) {
+            self.end(state, host, oldest, Ending::Evicted);
+            self.release(state, host);
         }
     }
 
-    fn clear(&mut self, state: &mut State, timers: &mut Timers) {
-        self.end_oldest_while(state, timers, |_, _| true);
-        self.release(state);
+    fn clear(&mut self, state: &mut State, host: &mut Host<'_>, why: Ending) {
+        self.end_oldest_while(state, host, why, |_, _| true);
+        self.release(state, host);
     }
 
     fn touch(&self, state: &State, timers: &Timers) -> usize {
@@ -269,5 +267,14 @@ impl Shape for Sequence {
                 attempts as usize * ATTEMPT_BYTES + state.queues.len() * size_of::<Queue>() + state.history.bytes()
             }
         }
+    }
+
+    fn describe(&self, state: &State, timers: &Timers, _: Micros) -> Vec<Wait> {
+        let describe = |(stage, queue): (&Stage, &Queue)| {
+            let oldest = &self.attempts[queue.attempts.front?];
+            let copies = queue.fitted.wrapping_sub(oldest.entered);
+            Some(stage.describe(queue.attempts.len as usize, copies, timers.time(oldest.timer)))
+        };
+        self.stages.iter().zip(&state.queues).rev().filter_map(describe).collect()
     }
 }

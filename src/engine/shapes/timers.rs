@@ -1,51 +1,94 @@
-//! One rule's timers. All run for the same time, so they fall due in the order they were set.
+//! One rule's timers. None is due before one that was set earlier, so a list keeps them in order.
 
 use crate::engine::chain::{Chain, Link, List};
 use crate::event::{Micros, Seq};
+
+/// Marks a timer that ends a period, and ranks it after the others that are due with it.
+const CLOSING: u64 = 1 << 63;
 
 /// Timers sort in the order in which they fire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::engine) struct Timer {
     /// It fires once the clock is past this.
     pub(in crate::engine) deadline: Micros,
-    /// The event that set it.
-    pub(in crate::engine) cause: Seq,
+    /// The `seq` of the event that set it, and perhaps [`CLOSING`].
+    rank: u64,
 }
 
 pub(in crate::engine) struct Timers {
-    within: Option<Micros>,
+    window: Option<Micros>,
     chain: Chain<(Timer, Link)>,
-    list: List,
+    /// Where each key has a clock of its own, this is exchanged for the key's list.
+    pub(super) list: List,
+}
+
+impl Timer {
+    /// An event at `deadline` is still in time.
+    pub(in crate::engine) fn after(deadline: Micros, cause: Seq) -> Self {
+        Self { deadline, rank: cause.0 }
+    }
+
+    /// An event at `end` comes after the timer.
+    pub(super) fn closing(end: Micros, cause: Seq) -> Self {
+        Self { deadline: Micros(end.0 - 1), rank: cause.0 | CLOSING }
+    }
+
+    /// The time of what it reports.
+    pub(in crate::engine) fn time(self) -> Micros {
+        self.deadline.plus(Micros((self.rank & CLOSING != 0).into()))
+    }
+
+    pub(super) fn later_by(self, length: Micros) -> Self {
+        Self { deadline: self.deadline.plus(length), ..self }
+    }
 }
 
 impl Timers {
-    pub(in crate::engine) fn new(within: Option<Micros>) -> Self {
-        Self { within, chain: Chain::default(), list: List::default() }
+    pub(in crate::engine) fn new(window: Option<Micros>) -> Self {
+        Self { window, chain: Chain::default(), list: List::default() }
     }
 
     /// The earliest timer, and its key.
+    #[inline]
     pub(in crate::engine) fn first(&self) -> Option<(Timer, Link)> {
         self.list.front.map(|link| self.chain[link])
     }
 
     /// The end of a window that opens `now`, if the rule has one.
+    #[inline]
     pub(super) fn deadline(&self, now: Micros) -> Option<Micros> {
-        self.within.map(|within| now.plus(within))
+        self.window.map(|window| now.plus(window))
     }
 
-    pub(super) fn set(&mut self, key: Link, now: Micros, cause: Seq) -> Option<Link> {
-        let timer = Timer { deadline: self.deadline(now)?, cause };
-        Some(self.chain.push_back(&mut self.list, (timer, key)))
+    #[inline]
+    pub(super) fn set(&mut self, key: Link, timer: Timer) -> Link {
+        self.chain.push_back(&mut self.list, (timer, key))
+    }
+
+    /// Makes a timer the last.
+    #[inline]
+    pub(super) fn postpone(&mut self, link: Link, timer: Timer) {
+        self.chain[link].0 = timer;
+        self.chain.move_to_back(&mut self.list, link);
+    }
+
+    pub(super) fn get(&self, timer: Option<Link>) -> Option<Timer> {
+        timer.map(|link| self.chain[link].0)
+    }
+
+    pub(super) fn time(&self, timer: Option<Link>) -> Option<Micros> {
+        self.get(timer).map(Timer::time)
     }
 
     pub(super) fn is_due(&self, timer: Option<Link>, now: Micros) -> bool {
-        timer.is_some_and(|link| self.chain[link].0.deadline < now)
+        self.get(timer).is_some_and(|timer| timer.deadline < now)
     }
 
     pub(super) fn touch(&self, timer: Option<Link>) -> usize {
-        timer.map_or(0, |link| self.chain[link].0.cause.0 as usize ^ self.chain.touch(link))
+        timer.map_or(0, |link| self.chain[link].0.rank as usize ^ self.chain.touch(link))
     }
 
+    #[inline]
     pub(super) fn cancel(&mut self, timer: Option<Link>) {
         if let Some(link) = timer {
             self.chain.remove(&mut self.list, link);

@@ -6,8 +6,9 @@ mod results;
 use serde_json::Value;
 
 use super::*;
-use crate::document::parse_toml;
+use crate::document::{Item, parse_toml};
 use crate::event::{EventBuffer, EventLimits, LaneId, Moment, Supplier, Timestamp};
+use crate::expr::{Environment, Vocabulary};
 
 /// A machine and what it has published.
 struct Bench {
@@ -23,7 +24,7 @@ fn second(second: i64) -> Moment {
 
 fn rule_set(toml: &str) -> Result<RuleSet, String> {
     let root = parse_toml(toml).unwrap();
-    let read = |item| Rule::read(crate::document::Item::table(item, &[Rule::KEYS])?, Role::Configured, 1 << 16);
+    let read = |item: &Item| Rule::read(item.table(&[Rule::KEYS])?, Role::Configured, &Vocabulary::new(1 << 16, None));
     let rules = root.members().unwrap()[0].item.list().iter().map(read).collect::<Result<_, _>>();
     rules.and_then(|rules| RuleSet::new(rules).map_err(|error| error.1)).map_err(|problem| problem.one_line())
 }
@@ -34,11 +35,11 @@ impl Bench {
     }
 
     fn with_limits(toml: &str, limits: EventLimits) -> Self {
-        Self {
-            machine: Machine::new(&rule_set(toml).unwrap(), vec!["normal".into()], limits),
-            limits,
-            matches: Vec::new(),
-        }
+        let environment = Environment { zone: jiff::tz::TimeZone::UTC, lists: Default::default() }.into();
+        let bounds = Bounds { limits, normal: LaneId(0) };
+        let mut machine = Machine::new(&rule_set(toml).unwrap(), environment, vec!["normal".into()], bounds);
+        machine.start(second(0));
+        Self { machine, limits, matches: Vec::new() }
     }
 
     fn recorder(matches: &mut Vec<(u64, Value)>, limits: EventLimits) -> impl FnMut(Published<'_>) {
@@ -59,7 +60,8 @@ impl Bench {
         let mut buffer = EventBuffer::default();
         events.iter().for_each(|event| buffer.push(event.to_string().as_bytes(), self.limits).unwrap());
         let mut record = Self::recorder(&mut self.matches, self.limits);
-        self.machine.submit(&buffer, Supplier::NOBODY, LaneId(0), second(at), &mut record);
+        let arrival = Arrival { time: second(at).wall, lane: LaneId(0), supplier: Supplier::NOBODY };
+        self.machine.submit(&buffer, |_| arrival, second(at), &mut record);
     }
 
     fn advance(&mut self, to: i64) {
@@ -68,7 +70,7 @@ impl Bench {
     }
 
     fn state(&self) -> StateCounters {
-        self.machine.counters().find_map(|(_, counters)| counters.state).unwrap()
+        self.machine.counters().find_map(|counters| counters.state).unwrap()
     }
 
     /// One field of every match.

@@ -1,13 +1,13 @@
 //! Parses expressions by recursive descent.
 
-use std::net::IpAddr;
+mod literals;
+mod names;
+
 use std::ops::Range;
 
-use ipnet::IpNet;
-
-use super::functions::{Arithmetic, Function};
+use super::functions::Arithmetic;
 use super::lexer::{Lexer, Token};
-use super::{Allowance, Comparison, Constant, Expr, ExprError, Field, Mistake, Operand, Pattern, Test, likely};
+use super::{Bindings, Comparison, Constant, Expr, ExprError, Field, Mistake, Operand, Test, Vocabulary, likely};
 use crate::event::{Number, Path, text};
 
 const MAX_DEPTH: usize = 64;
@@ -29,29 +29,62 @@ const PRECEDENCE: [&[(&str, Arithmetic)]; 3] = [
 
 type Parsed<T> = Result<T, ExprError>;
 
+/// One test within an expression, or a `not` around some, with its place in the source.
+#[derive(Clone, Debug)]
+pub(crate) struct Clause {
+    pub(crate) span: Range<usize>,
+    pub(crate) test: Expr,
+    /// Its sides, as written.
+    pub(crate) operands: Vec<(Range<usize>, Operand)>,
+}
+
 /// Parses a test.
-pub(crate) fn parse(source: &str, allowance: &Allowance) -> Parsed<Expr> {
-    let max_bytes = allowance.expression_bytes;
-    if source.len() > max_bytes {
-        let message = format!("the expression is larger than {max_bytes} bytes (limits.expression)");
-        return Err(ExprError::new(message, 0..0).of(Mistake::TooLarge));
-    }
-    let mut parser = Parser::new(source, allowance)?;
-    let whole = parser.junction("or")?;
-    if parser.token != Token::End {
-        return Err(parser.unexpected_after_operand("`and`, `or` or the end"));
-    }
-    as_test(whole, 0..source.len())
+pub(crate) fn parse(source: &str, vocabulary: &Vocabulary<'_>, bindings: Bindings<'_>) -> Parsed<Expr> {
+    Parser::new(source, 0, vocabulary, bindings)?.whole_test()
+}
+
+/// Parses a test, and also returns its clauses, each after those inside it.
+pub(crate) fn dissect(
+    source: &str,
+    vocabulary: &Vocabulary<'_>,
+    bindings: Bindings<'_>,
+) -> Parsed<(Expr, Vec<Clause>)> {
+    let mut parser = Parser { clauses: Some(Vec::new()), ..Parser::new(source, 0, vocabulary, bindings)? };
+    let test = parser.whole_test()?;
+    let mut clauses = parser.clauses.unwrap_or_default();
+    clauses.sort_by_key(|clause| clause.span.end);
+    Ok((test, clauses))
+}
+
+/// Parses anything that has a value. A test's is true or false.
+pub(crate) fn parse_value(source: &str, vocabulary: &Vocabulary<'_>) -> Parsed<Operand> {
+    Parser::new(source, 0, vocabulary, Bindings::default())?.whole()
+}
+
+/// Parses the value that begins at `start` and ends at a `}`. Also returns the place after that.
+pub(super) fn parse_embedded(
+    source: &str,
+    start: usize,
+    vocabulary: &Vocabulary<'_>,
+    bindings: Bindings<'_>,
+) -> Parsed<(Operand, usize)> {
+    let parse = || {
+        let mut parser = Parser::new(source, start, vocabulary, bindings)?;
+        let value = parser.junction("or")?;
+        if parser.is("}") { Ok((value, parser.span.end)) } else { Err(parser.unexpected_after_operand("`}`")) }
+    };
+    parse().map_err(|error| if error.hint.is_none() { error.hint("write `{{` for a brace") } else { error })
 }
 
 /// Parses the name of one field. Here a keyword is a field too.
 pub(crate) fn parse_field(source: &str) -> Parsed<Field> {
     let hint = |error: ExprError| error.hint("name one field; put a key with unusual characters in backticks");
-    let no_regexes = Allowance::new(0);
-    let mut parser = Parser::new(source, &no_regexes).map_err(hint)?;
+    let vocabulary = Vocabulary::new(usize::MAX, None);
+    let mut parser = Parser::new(source, 0, &vocabulary, Bindings::default()).map_err(hint)?;
     let field = match &parser.token {
         Token::Word(key) => Field::Event(Path::key(key)),
-        Token::Field(field) => field.clone(),
+        Token::Path(path) => Field::Event(path.clone()),
+        Token::Dollar(name, path) => parser.dollar(name, path.clone(), parser.span.clone())?,
         _ => return Err(hint(parser.unexpected("a field"))),
     };
     parser.advance().map_err(hint)?;
@@ -67,20 +100,15 @@ struct Parser<'a> {
     span: Range<usize>,
     previous_end: usize,
     depth: usize,
-    allowance: &'a Allowance,
+    vocabulary: &'a Vocabulary<'a>,
+    bindings: Bindings<'a>,
+    is_in_aggregate: bool,
+    /// Collected only for [`dissect`].
+    clauses: Option<Vec<Clause>>,
 }
 
 fn truth(test: Expr) -> Operand {
     Operand::Truth(Box::new(test))
-}
-
-fn as_test(operand: Operand, span: Range<usize>) -> Parsed<Expr> {
-    match operand {
-        Operand::Truth(test) => Ok(*test),
-        Operand::Constant(Constant::Bool(truth)) => Ok(Expr::Constant(truth)),
-        Operand::Field(_) => Ok(Expr::Test(operand, Test::Compare(Comparison::Equal, Constant::Bool(true)))),
-        _ => Err(ExprError::new("this is a value, not a test", span).hint("compare it with something")),
-    }
 }
 
 fn comparison(left: Operand, comparison: Comparison, right: Operand) -> Expr {
@@ -94,18 +122,63 @@ fn comparison(left: Operand, comparison: Comparison, right: Operand) -> Expr {
     }
 }
 
-/// IPv4 addresses in IPv6 clothing count as IPv4, so their networks must too.
-fn canonical_network(network: IpNet) -> IpNet {
-    let address = network.addr().to_canonical();
-    let prefix = network.prefix_len().checked_sub(96).filter(|_| address != network.addr());
-    prefix.and_then(|prefix| IpNet::new(address, prefix).ok()).unwrap_or(network)
-}
-
 impl<'a> Parser<'a> {
-    fn new(source: &'a str, allowance: &'a Allowance) -> Parsed<Self> {
-        let mut lexer = Lexer::new(source);
+    fn new(source: &'a str, start: usize, vocabulary: &'a Vocabulary<'a>, bindings: Bindings<'a>) -> Parsed<Self> {
+        vocabulary.allowance.check_length(source)?;
+        let mut lexer = Lexer::new(source, start);
         let (token, span) = lexer.next()?;
-        Ok(Self { source, lexer, token, span, previous_end: 0, depth: 0, allowance })
+        let (depth, is_in_aggregate, clauses) = Default::default();
+        Ok(Self {
+            source,
+            lexer,
+            token,
+            span,
+            previous_end: start,
+            depth,
+            vocabulary,
+            bindings,
+            is_in_aggregate,
+            clauses,
+        })
+    }
+
+    fn whole(&mut self) -> Parsed<Operand> {
+        let whole = self.junction("or")?;
+        if self.token == Token::End { Ok(whole) } else { Err(self.unexpected_after_operand("`and`, `or` or the end")) }
+    }
+
+    fn whole_test(&mut self) -> Parsed<Expr> {
+        let start = self.span.start;
+        let whole = self.whole()?;
+        self.test_from(start, whole)
+    }
+
+    /// Takes `operand`, which was parsed from `start` up to here, as a test.
+    fn test_from(&mut self, start: usize, operand: Operand) -> Parsed<Expr> {
+        let span = start..self.previous_end;
+        match operand {
+            Operand::Truth(test) => Ok(*test),
+            Operand::Constant(Constant::Bool(truth)) => Ok(Expr::Constant(truth)),
+            Operand::Field(_) => {
+                let operands = self.side(start, &operand).into_iter().collect();
+                let test = Expr::Test(operand, Test::Compare(Comparison::Equal, Constant::Bool(true)));
+                Ok(self.clause(start, test, operands))
+            }
+            _ => Err(ExprError::new("this is a value, not a test", span).hint("compare it with something")),
+        }
+    }
+
+    /// An operand that was parsed from `start` up to here, if clauses are collected.
+    fn side(&self, start: usize, operand: &Operand) -> Option<(Range<usize>, Operand)> {
+        self.clauses.as_ref().map(|_| (start..self.previous_end, operand.clone()))
+    }
+
+    /// Notes a test that was parsed from `start` up to here.
+    fn clause(&mut self, start: usize, test: Expr, operands: Vec<(Range<usize>, Operand)>) -> Expr {
+        if let Some(clauses) = &mut self.clauses {
+            clauses.push(Clause { span: start..self.previous_end, test: test.clone(), operands });
+        }
+        test
     }
 
     fn advance(&mut self) -> Parsed<Token<'a>> {
@@ -168,7 +241,7 @@ impl<'a> Parser<'a> {
             if terms.is_empty() && !self.is(keyword) {
                 return Ok(term);
             }
-            terms.push(as_test(term, start..self.previous_end)?);
+            terms.push(self.test_from(start, term)?);
             if !self.eat(keyword)? {
                 return Ok(truth(if keyword == "or" { Expr::any(terms) } else { Expr::all(terms) }));
             }
@@ -176,112 +249,47 @@ impl<'a> Parser<'a> {
     }
 
     fn negation(&mut self) -> Parsed<Operand> {
+        let outer_start = self.span.start;
         if !self.eat("not")? {
             return self.test();
         }
         let start = self.span.start;
         let inner = self.nested(Self::negation)?;
-        Ok(truth(Expr::Not(Box::new(as_test(inner, start..self.previous_end)?))))
+        let negated = Expr::Not(Box::new(self.test_from(start, inner)?));
+        Ok(truth(self.clause(outer_start, negated, Vec::new())))
     }
 
     fn test(&mut self) -> Parsed<Operand> {
+        let start = self.span.start;
         let left = self.arithmetic(0)?;
-        if let Some(&(_, operator)) = COMPARISONS.iter().find(|(symbol, _)| self.is(symbol)) {
+        let mut sides = Vec::from_iter(self.side(start, &left));
+        let operator = COMPARISONS.iter().find(|(symbol, _)| self.is(symbol)).map(|found| found.1);
+        let test = if operator.is_some() || self.is("!=") {
             self.advance()?;
-            return Ok(truth(comparison(left, operator, self.arithmetic(0)?)));
-        }
-        if self.eat("!=")? {
-            return Ok(truth(match comparison(left, Comparison::Equal, self.arithmetic(0)?) {
+            let right_start = self.span.start;
+            let right = self.arithmetic(0)?;
+            sides.extend(self.side(right_start, &right));
+            match comparison(left, operator.unwrap_or(Comparison::Equal), right) {
+                test if operator.is_some() => test,
                 Expr::Not(exists) => *exists,
                 equal => Expr::Unlike(Box::new(equal)),
-            }));
-        }
-        let negated = self.eat("not")?;
-        let test = if self.eat("in")? {
-            self.set()?
-        } else if let Some(name) = TEXT_TESTS.into_iter().find(|name| self.is(name)) {
-            self.advance()?;
-            self.text_test(name)?
-        } else if negated {
-            return Err(self.unexpected_after_operand("`in` or a text test after `not`"));
-        } else {
-            return Ok(left);
-        };
-        let test = Expr::Test(left, test);
-        Ok(truth(if negated { Expr::Unlike(Box::new(test)) } else { test }))
-    }
-
-    fn set(&mut self) -> Parsed<Test> {
-        if self.eat("cidr")? {
-            let mut networks = IpNet::aggregate(&self.list(Self::network)?);
-            networks.sort_by_key(IpNet::network);
-            return Ok(Test::InNetworks(networks.into()));
-        }
-        let mut members = self.list(|parser| {
-            let span = parser.span.clone();
-            match parser.signed()? {
-                Operand::Constant(member) => Ok(member),
-                Operand::Null => Err(ExprError::new("`null` is in no list", span).hint("add `or not exists(field)`")),
-                _ => Err(ExprError::new("a list holds only literals", span).hint("put text in quotes")),
             }
-        })?;
-        members.sort();
-        members.dedup();
-        Ok(Test::In(members.into()))
-    }
-
-    fn network(&mut self) -> Parsed<IpNet> {
-        let (text, span) = self.string()?;
-        let network = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
-        network
-            .map(canonical_network)
-            .map_err(|_| ExprError::new("not a network", span).hint(r#"write it like "10.0.0.0/8" or "fd00::/8""#))
-    }
-
-    fn text_test(&mut self, name: &str) -> Parsed<Test> {
-        let pattern = |parser: &mut Self| {
-            let (text, span) = parser.string()?;
-            let compiled = match name {
-                "contains" => Ok(Pattern::contains(&text)),
-                "starts_with" => Ok(Pattern::StartsWith(text.as_bytes().into())),
-                "ends_with" => Ok(Pattern::EndsWith(text.as_bytes().into())),
-                "under" => Ok(Pattern::Under(text.as_bytes().into())),
-                "like" => Pattern::like(&text, parser.allowance),
-                _ => Pattern::regex(&text, parser.allowance),
+        } else {
+            let negated = self.eat("not")?;
+            let test = if self.eat("in")? {
+                self.set()?
+            } else if let Some(name) = TEXT_TESTS.into_iter().find(|name| self.is(name)) {
+                self.advance()?;
+                self.text_test(name)?
+            } else if negated {
+                return Err(self.unexpected_after_operand("`in` or a text test after `not`"));
+            } else {
+                return Ok(left);
             };
-            compiled.map_err(|(mistake, message)| ExprError::new(message, span).of(mistake))
+            let test = Expr::Test(left, test);
+            if negated { Expr::Unlike(Box::new(test)) } else { test }
         };
-        let patterns = if self.is("[") || self.is("(") { self.list(pattern)? } else { vec![pattern(self)?] };
-        Ok(Test::Text(patterns.into()))
-    }
-
-    fn string(&mut self) -> Parsed<(String, Range<usize>)> {
-        let Token::Text(text) = &mut self.token else {
-            return Err(self.unexpected("a string in quotes"));
-        };
-        let found = (std::mem::take(text), self.span.clone());
-        self.advance()?;
-        Ok(found)
-    }
-
-    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
-        let closing = if self.eat("[")? {
-            "]"
-        } else if self.eat("(")? {
-            ")"
-        } else {
-            let hint = r#"to look for a value in an array field, write `tags == "a"`"#;
-            return Err(self.unexpected("a list such as [1, 2]").hint(hint));
-        };
-        let mut items = Vec::new();
-        while !self.is(closing) {
-            items.push(item(self)?);
-            if !self.eat(",")? {
-                break;
-            }
-        }
-        self.close(closing)?;
-        Ok(items)
+        Ok(truth(self.clause(start, test, sides)))
     }
 
     fn arithmetic(&mut self, level: usize) -> Parsed<Operand> {
@@ -326,11 +334,12 @@ impl<'a> Parser<'a> {
         Ok(match self.advance()? {
             Token::Number(number) => Operand::Constant(Constant::Number(number)),
             Token::Text(text) => Operand::Constant(Constant::Text(text.as_bytes().into())),
-            Token::Field(field) => Operand::Field(field),
+            Token::Path(path) => Operand::Field(self.field(path)),
+            Token::Dollar(name, path) => Operand::Field(self.dollar(name, path, span)?),
             Token::Word(name) if self.is("(") => self.call(name, span)?,
             Token::Word(word) if word.eq_ignore_ascii_case("true") => Operand::Constant(Constant::Bool(true)),
             Token::Word(word) if word.eq_ignore_ascii_case("false") => Operand::Constant(Constant::Bool(false)),
-            Token::Word(word) if !word.eq_ignore_ascii_case("null") => Operand::Field(Field::Event(Path::key(word))),
+            Token::Word(word) if !word.eq_ignore_ascii_case("null") => Operand::Field(self.field(Path::key(word))),
             _ => Operand::Null,
         })
     }
@@ -342,21 +351,5 @@ impl<'a> Parser<'a> {
             parser.close(")")?;
             Ok(inner)
         })
-    }
-
-    fn call(&mut self, name: &str, span: Range<usize>) -> Parsed<Operand> {
-        if name.eq_ignore_ascii_case("exists") {
-            return Ok(truth(Expr::Exists(self.parenthesised()?)));
-        }
-        if let Some(&(_, function)) = Function::BY_NAME.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
-            return Ok(Operand::Call(function, Box::new(self.parenthesised()?)));
-        }
-        let hint = if TEXT_TESTS.contains(&name) {
-            format!(r#"write `field {name} "text"`"#)
-        } else {
-            let names: Vec<&str> = Function::BY_NAME.iter().map(|known| known.0).chain(["exists"]).collect();
-            format!("the functions are {}", names.join(", "))
-        };
-        Err(ExprError::new(format!("unknown function `{}`", text::excerpt(name.as_bytes())), span).hint(hint))
     }
 }

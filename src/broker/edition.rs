@@ -1,0 +1,93 @@
+//! The part of the configuration that a reload replaces, at one point in the order.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+
+use super::Broker;
+use crate::Config;
+use crate::engine::{Bounds, Machine, RuleSet};
+use crate::expr::Environment;
+use crate::ingest::{Extraction, Intake};
+use crate::protocol::Reloaded;
+
+pub(crate) struct Edition {
+    pub(super) mark: Mark,
+    pub(crate) rules: RuleSet,
+    pub(crate) environment: Arc<Environment>,
+    extractions: Vec<Extraction>,
+}
+
+/// Tells editions apart, and whether one has rules, in a word that can be read without a lock.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Mark(pub(super) u64);
+
+impl Mark {
+    fn next(self, rules: &RuleSet) -> Self {
+        Self((self.0 | 1) + 1 + u64::from(!rules.rules.is_empty()))
+    }
+
+    pub(super) fn has_rules(self) -> bool {
+        self.0 & 1 != 0
+    }
+}
+
+impl Edition {
+    pub(super) fn first(config: &Config) -> Self {
+        let Config { rules, environment, extractions, .. } = config;
+        Self {
+            mark: Mark(0).next(rules),
+            rules: rules.clone(),
+            environment: environment.clone(),
+            extractions: extractions.clone(),
+        }
+    }
+
+    pub(super) fn machine(&self, lane_names: &[String], bounds: Bounds) -> Machine {
+        Machine::new(&self.rules, self.environment.clone(), lane_names.to_vec(), bounds)
+    }
+
+    /// Has `intake` use this edition's extractions from now on.
+    pub(super) fn equip(&self, intake: &mut Intake) {
+        intake.change(self.mark.0, self.extractions.clone(), self.environment.clone());
+    }
+}
+
+impl Broker {
+    pub(crate) fn edition(&self) -> Arc<Edition> {
+        self.order.lock().edition.clone()
+    }
+
+    /// Takes the rules, extractions, lists and zone of `config`. All that can take long is done
+    /// outside the order, on the calling thread, so that should not be a lane's. Also returns the
+    /// edition that has ended.
+    pub(crate) fn reload(&self, config: &Config) -> (Reloaded, Arc<Edition>) {
+        let _one_at_a_time = self.reloading.lock();
+        let old = self.edition();
+        let (rules, heritage) = config.rules.after(&old.rules);
+        let environment = Arc::new(config.environment.after(&old.environment));
+        let new = Arc::new(Edition {
+            mark: old.mark.next(&rules),
+            rules,
+            environment,
+            extractions: config.extractions.clone(),
+        });
+        let mut machine = new.machine(&self.lane_names, self.bounds);
+        let seq = self.change_edition(|order, now| {
+            order.machine.change_to(&mut machine, &new.rules, &heritage, now);
+            order.edition = new.clone();
+            self.mark.store(new.mark.0, Release);
+        });
+        let mut reloaded = Reloaded { seq: seq.0, ..Reloaded::default() };
+        for ((id, ..), heritage) in new.rules.iter().zip(heritage) {
+            let list = match (heritage, old.rules.names.position(id)) {
+                (Some(_), _) => &mut reloaded.kept,
+                (None, Some(_)) => &mut reloaded.changed,
+                (None, None) => &mut reloaded.added,
+            };
+            list.push(new.rules.names.name(id).to_owned());
+        }
+        let removed = old.rules.iter().filter(|(id, ..)| new.rules.names.position(*id).is_none());
+        reloaded.removed = removed.map(|(id, ..)| old.rules.names.name(id).to_owned()).collect();
+        (reloaded, old)
+    }
+}

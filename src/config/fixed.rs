@@ -1,0 +1,40 @@
+//! The settings that a running daemon cannot change.
+
+use super::{Config, Lanes, Limits, Listener};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Fixed {
+    listeners: Vec<Listener>,
+    lanes: Lanes,
+    limits: Limits,
+}
+
+impl Config {
+    pub(crate) fn fixed(&self) -> Fixed {
+        Fixed { listeners: self.listeners.clone(), lanes: self.lanes.clone(), limits: self.limits }
+    }
+}
+
+impl Fixed {
+    /// The names of the settings that `other` has otherwise.
+    pub(crate) fn differences(&self, other: &Self) -> Vec<String> {
+        let mut names = Vec::new();
+        for (own, other) in [(self, other), (other, self)] {
+            let has = |listener: &Listener| {
+                other.listeners.iter().any(|found| {
+                    (&found.endpoint, found.dialect) == (&listener.endpoint, listener.dialect)
+                        && other.lanes[found.lane].name == own.lanes[listener.lane].name
+                })
+            };
+            let listeners = own.listeners.iter().filter(|listener| !has(listener));
+            names.extend(listeners.map(|listener| format!("listen {}", listener.address())));
+            let lanes = own.lanes.iter().filter(|(_, lane)| other.lanes.iter().all(|found| found.1 != *lane));
+            names.extend(lanes.map(|(_, lane)| format!("lane.{}", lane.name)));
+        }
+        let limits = self.limits.values().into_iter().zip(other.limits.values()).zip(Limits::KEYS);
+        names.extend(limits.filter(|((own, other), _)| own != other).map(|(_, key)| format!("limits.{key}")));
+        names.sort();
+        names.dedup();
+        names
+    }
+}

@@ -1,0 +1,56 @@
+//! Reports an event whose value differs from its key's previous one.
+
+use smallvec::SmallVec;
+
+use super::{Host, Shape, Timers, Turn, Wait};
+use crate::engine::Ending;
+use crate::engine::report::{Found, Kept};
+use crate::event::{Micros, text};
+
+pub(in crate::engine) struct Changed;
+
+#[derive(Default)]
+pub(in crate::engine) struct State {
+    previous: Option<Kept>,
+    value: SmallVec<[u8; 16]>,
+}
+
+impl Shape for Changed {
+    type State = State;
+
+    fn reports_on_timers(&self) -> bool {
+        false
+    }
+
+    fn new_state(&mut self) -> State {
+        State::default()
+    }
+
+    fn on_event(&mut self, state: &mut State, host: &mut Host<'_>, turn: &Turn<'_>) {
+        if !text::same_bytes(&state.value, turn.value) {
+            if let Some(previous) = &state.previous {
+                host.report(&Found::of(turn.now, [previous.evidence(), turn.event]));
+            }
+            state.value = SmallVec::from_slice(turn.value);
+        }
+        Kept::replace(&mut state.previous, turn.event);
+    }
+
+    fn clear(&mut self, state: &mut State, host: &mut Host<'_>, why: Ending) {
+        if std::mem::take(state).previous.is_some() {
+            host.trace.end(why);
+        }
+    }
+
+    fn touch(&self, state: &State, _: &Timers) -> usize {
+        state.previous.as_ref().map_or(0, Kept::touch)
+    }
+
+    fn bytes(state: &State) -> usize {
+        state.previous.as_ref().map_or(0, |previous| previous.bytes() + state.value.len())
+    }
+
+    fn describe(&self, state: &State, _: &Timers, _: Micros) -> Vec<Wait> {
+        vec![Wait::new(format!("it waits for a value other than {}", text::excerpt(&state.value)), None)]
+    }
+}
