@@ -1,5 +1,7 @@
 //! JSON strings: decoding escapes, writing them, and positions for messages.
 
+use wide::u8x16;
+
 pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// Decodes the inside of a valid JSON string. Half a surrogate pair becomes U+FFFD.
@@ -38,10 +40,53 @@ pub(crate) fn unicode_escape(text: &[u8]) -> Option<(char, usize)> {
 }
 
 /// Appends UTF-8 `text` as a JSON string.
-pub(crate) fn write_string(out: &mut Vec<u8>, mut text: &[u8]) {
-    const HEX: &[u8; 16] = b"0123456789abcdef";
+#[inline]
+pub(crate) fn write_string(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
-    while let Some(at) = text.iter().position(|&byte| byte < 0x20 || byte == b'"' || byte == b'\\') {
+    if is_plain(text) {
+        out.extend_from_slice(text)
+    } else {
+        write_escaped(out, text)
+    }
+    out.push(b'"');
+}
+
+fn needs_escape(byte: u8) -> bool {
+    byte < 0x20 || byte == b'"' || byte == b'\\'
+}
+
+#[inline(always)]
+fn is_plain_block(bytes: [u8; 16]) -> bool {
+    let bytes = u8x16::from_array(bytes);
+    let control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
+    (control | bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\'))).to_bitmask() == 0
+}
+
+/// Whether no byte needs an escape. The pieces that are tested overlap, so that none is left over.
+#[inline]
+fn is_plain(text: &[u8]) -> bool {
+    let joined = |first: u64, last: u64| is_plain_block((u128::from(first) << 64 | u128::from(last)).to_le_bytes());
+    if let Some(&last) = text.last_chunk() {
+        text.as_chunks().0.iter().all(|&block| is_plain_block(block)) && is_plain_block(last)
+    } else if let (Some(&first), Some(&last)) = (text.first_chunk(), text.last_chunk()) {
+        joined(u64::from_le_bytes(first), u64::from_le_bytes(last))
+    } else if let (Some(&first), Some(&last)) = (text.first_chunk(), text.last_chunk()) {
+        let both = u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last));
+        joined(both, both)
+    } else {
+        !text.iter().copied().any(needs_escape)
+    }
+}
+
+fn first_escape(text: &[u8]) -> Option<usize> {
+    let plain = 16 * text.as_chunks().0.iter().take_while(|&&block| is_plain_block(block)).count();
+    Some(plain + text[plain..].iter().copied().position(needs_escape)?)
+}
+
+#[inline(never)]
+fn write_escaped(out: &mut Vec<u8>, mut text: &[u8]) {
+    const HEX: &[u8; 16] = b"0123456789abcdef";
+    while let Some(at) = first_escape(text) {
         out.extend_from_slice(&text[..at]);
         match text[at] {
             byte @ (b'"' | b'\\') => out.extend([b'\\', byte]),
@@ -53,7 +98,6 @@ pub(crate) fn write_string(out: &mut Vec<u8>, mut text: &[u8]) {
         text = &text[at + 1..];
     }
     out.extend_from_slice(text);
-    out.push(b'"');
 }
 
 /// Appends `"key":` to an open object, after a comma unless it is the first member.
@@ -124,6 +168,20 @@ mod tests {
         write_string(&mut written, text.as_bytes());
         assert_eq!(serde_json::from_slice::<String>(&written).unwrap(), text);
         assert_eq!(unescape(&written[1..written.len() - 1]), text.as_bytes());
+    }
+
+    #[test]
+    fn every_byte_is_written_alike_at_every_place_and_length() {
+        for (byte, length) in (0..=u8::MAX).flat_map(|byte| (1..36).map(move |length| (byte, length))) {
+            let mut alone = Vec::new();
+            write_escaped(&mut alone, &[byte]);
+            for place in 0..length {
+                let (before, after) = (vec![b'a'; place], vec![b'z'; length - place - 1]);
+                let mut written = Vec::new();
+                write_string(&mut written, &[&before[..], &[byte], &after].concat());
+                assert_eq!(written, [&b"\""[..], &before, &alone, &after, b"\""].concat());
+            }
+        }
     }
 
     #[test]
