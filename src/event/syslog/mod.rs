@@ -6,9 +6,9 @@ mod structured;
 use jiff::tz::TimeZone;
 
 use super::Timestamp;
-use super::text::{write_integer, write_key, write_string};
-use stamp::Calendar;
+use super::text::{write_integer, write_string};
 pub(crate) use stamp::Years;
+use stamp::{Calendar, write_time};
 use structured::StructuredData;
 
 /// As `logger` spells them. It has no names for 12 to 15; those are RFC 5424's, shortened.
@@ -79,13 +79,19 @@ impl SyslogParser {
     /// RFC 3164 after the priority, or a line of a log file.
     fn traditional<'a>(&mut self, text: &'a str, now: Timestamp) -> Option<Message<'a>> {
         let (time, rest) = self.calendar.leading_time(text, now)?;
-        let (first, after) = rest.split_once(' ').unwrap_or((rest, ""));
+        let (first, after) = split_word(rest);
         // `syslog(3)` sends no host, so the tag may come first. An IPv6 address may end in `::`.
-        let is_tag = (first.ends_with(':') && !first.ends_with("::")) || first.contains('[');
+        let is_tag = (first.ends_with(':') && !first.ends_with("::")) || first.bytes().any(|byte| byte == b'[');
         let message =
             if is_tag || first.is_empty() { tagged(rest) } else { Message { host: Some(first), ..tagged(after) } };
         Some(Message { time: Some(time), ..message })
     }
+}
+
+/// What comes before the first space, and after it. Words are too short for `split_once` to pay off.
+#[inline]
+fn split_word(text: &str) -> (&str, &str) {
+    text.bytes().position(|byte| byte == b' ').map_or((text, ""), |at| (&text[..at], &text[at + 1..]))
 }
 
 fn split_priority(line: &str) -> Option<(u8, &str)> {
@@ -97,9 +103,12 @@ fn split_priority(line: &str) -> Option<(u8, &str)> {
 
 /// `app[pid]: text`, `app: text`, or only text.
 fn tagged(text: &str) -> Message<'_> {
-    let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
+    let (word, rest) = split_word(text);
     let tag = word.strip_suffix(':');
-    let with_pid = tag.unwrap_or(word).strip_suffix(']').and_then(|tag| tag.rsplit_once('['));
+    let with_pid = tag.unwrap_or(word).strip_suffix(']').and_then(|tag| {
+        let at = tag.bytes().rposition(|byte| byte == b'[')?;
+        Some((&tag[..at], &tag[at + 1..]))
+    });
     let (app, pid, text) = match (with_pid, tag) {
         (Some((app, pid)), _) if !app.is_empty() => (Some(app), (!pid.is_empty()).then_some(pid), rest),
         (None, Some(app)) if !app.is_empty() => (Some(app), None, rest),
@@ -108,35 +117,42 @@ fn tagged(text: &str) -> Message<'_> {
     Message { app, pid, text: (!text.is_empty()).then_some(text), ..Message::default() }
 }
 
+/// `opening` is the comma, the key and the colon.
+#[inline(always)]
+fn write_member(out: &mut Vec<u8>, opening: &[u8], value: Option<&str>) {
+    if let Some(value) = value {
+        out.extend_from_slice(opening);
+        write_string(out, value.as_bytes());
+    }
+}
+
 impl Message<'_> {
     fn write(&self, out: &mut Vec<u8>) {
-        let string = |out: &mut Vec<u8>, key: &[u8], value: Option<&str>| {
-            if let Some(value) = value {
-                write_key(out, key);
-                write_string(out, value.as_bytes());
-            }
-        };
         out.extend(br#"{"type":"syslog""#);
-        string(out, b"source", self.host);
-        string(out, b"time", self.time.map(|time| time.to_string()).as_deref());
-        string(out, b"app", self.app);
+        write_member(out, br#","source":"#, self.host);
+        if let Some(time) = self.time {
+            out.extend_from_slice(br#","time":""#);
+            write_time(out, time);
+            out.push(b'"');
+        }
+        write_member(out, br#","app":"#, self.app);
         let all_digits = self.pid.filter(|pid| pid.bytes().all(|byte| byte.is_ascii_digit()));
         match all_digits.and_then(|pid| pid.parse::<u64>().ok()) {
             Some(pid) => {
-                write_key(out, b"pid");
+                out.extend_from_slice(br#","pid":"#);
                 write_integer(out, pid);
             }
-            None => string(out, b"pid", self.pid),
+            None => write_member(out, br#","pid":"#, self.pid),
         }
         if let Some(priority) = self.priority {
-            string(out, b"facility", Some(FACILITIES[usize::from(priority / 8)]));
-            write_key(out, b"severity");
+            write_member(out, br#","facility":"#, Some(FACILITIES[usize::from(priority / 8)]));
+            out.extend_from_slice(br#","severity":"#);
             write_integer(out, priority % 8);
-            string(out, b"level", Some(LEVELS[usize::from(priority % 8)]));
+            write_member(out, br#","level":"#, Some(LEVELS[usize::from(priority % 8)]));
         }
-        string(out, b"msgid", self.id);
+        write_member(out, br#","msgid":"#, self.id);
         self.data.write(out);
-        string(out, b"message", self.text);
+        write_member(out, br#","message":"#, self.text);
         out.push(b'}');
     }
 }

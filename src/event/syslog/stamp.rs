@@ -3,11 +3,13 @@
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 
+use super::split_word;
 use crate::event::Timestamp;
-use crate::event::time::parse_text;
+use crate::event::time::{parse_text, two_digits};
 
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const DAY_SECONDS: i64 = 86_400;
+const YEAR_9999: i64 = 253_370_764_800;
 
 /// How a date without a year gets one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,11 +24,49 @@ pub(super) struct Calendar {
     zone: TimeZone,
     years: Years,
     previous: Option<jiff::Timestamp>,
+    /// That of the last stamp, if it had the usual form.
+    minute: Option<Minute>,
+}
+
+/// Lines mostly share their minute with the line before, and so its year and its offset.
+#[derive(Clone, Copy)]
+struct Minute {
+    /// `Dec 10 06:55:`
+    text: [u8; 13],
+    /// In seconds. The year may depend on it.
+    now: i64,
+    /// In seconds since the epoch. It is worked out only when a second line can gain from it.
+    start: Option<i64>,
+}
+
+/// The minute and the second of a `Dec 10 06:55:46 ` that begins `text`.
+fn split_usual(text: &[u8]) -> Option<([u8; 13], i64)> {
+    let [minute @ .., tens @ ..=b'5', ones, b' '] = *text.first_chunk::<16>()? else { return None };
+    let is_usual = matches!(
+        minute,
+        [_, _, _, b' ', _, b'0'..=b'9', b' ', b'0'..=b'9', b'0'..=b'9', b':', b'0'..=b'9', b'0'..=b'9', b':']
+    );
+    is_usual.then_some((minute, two_digits(tens, ones)?.into()))
+}
+
+/// Appends `time` as it displays: in UTC, with no more decimals than it needs.
+pub(super) fn write_time(out: &mut Vec<u8>, time: jiff::Timestamp) {
+    if time.as_second() < 0 || time.subsec_nanosecond() % 1000 != 0 || time.as_second() >= YEAR_9999 {
+        return out.extend_from_slice(time.to_string().as_bytes());
+    }
+    let text = Timestamp(time.as_microsecond()).text();
+    if time.subsec_nanosecond() == 0 {
+        out.extend_from_slice(&text[..19]);
+    } else {
+        let zeros = text[..26].iter().rev().take_while(|&&digit| digit == b'0').count();
+        out.extend_from_slice(&text[..26 - zeros]);
+    }
+    out.push(b'Z');
 }
 
 impl Calendar {
     pub(super) fn new(zone: TimeZone, years: Years) -> Self {
-        Self { zone, years, previous: None }
+        Self { zone, years, previous: None, minute: None }
     }
 
     /// A date and a time of day, as in RFC 3339.
@@ -36,12 +76,9 @@ impl Calendar {
 
     /// The time that begins `text`, and what follows it.
     pub(super) fn leading_time<'a>(&mut self, text: &'a str, now: Timestamp) -> Option<(jiff::Timestamp, &'a str)> {
-        let (time, rest) = if text.starts_with(|first: char| first.is_ascii_digit()) {
-            // The search starts past the date, which a space may follow.
-            let end = text.get(11..)?.find(' ').map_or(text.len(), |at| at + 11);
-            (self.full_time(&text[..end])?, &text[end..])
-        } else {
-            self.month_first(text, now)?
+        let Some((time, rest)) = self.in_same_minute(text, now).or_else(|| self.in_general(text, now)) else {
+            self.minute = None;
+            return None;
         };
         if self.years == Years::NearPrevious {
             self.previous = Some(time);
@@ -49,11 +86,39 @@ impl Calendar {
         Some((time, rest.trim_start_matches(' ')))
     }
 
+    /// `None` unless the stamp before this one named the same minute.
+    fn in_same_minute<'a>(&mut self, text: &'a str, now: Timestamp) -> Option<(jiff::Timestamp, &'a str)> {
+        let last = self.minute.take();
+        let (minute, second) = split_usual(text.as_bytes())?;
+        let mut minute = Minute { text: minute, now: now.0.div_euclid(1_000_000), start: None };
+        if let Some(last) = last.filter(|last| last.text == minute.text && last.now == minute.now) {
+            minute.start = last.start.or_else(|| self.start_of(&text[..minute.text.len()], now));
+        }
+        self.minute = Some(minute);
+        Some((jiff::Timestamp::from_second(minute.start? + second).ok()?, &text[minute.text.len() + 2..]))
+    }
+
+    /// `None` if the year or the offset changes within the minute.
+    fn start_of(&self, minute: &str, now: Timestamp) -> Option<i64> {
+        let at = |second| Some(self.in_general(&[minute, second].concat(), now)?.0.as_second());
+        at("00").filter(|start| at("59") == Some(start + 59))
+    }
+
+    fn in_general<'a>(&self, text: &'a str, now: Timestamp) -> Option<(jiff::Timestamp, &'a str)> {
+        if text.starts_with(|first: char| first.is_ascii_digit()) {
+            // The search starts past the date, which a space may follow.
+            let end = 11 + split_word(text.get(11..)?).0.len();
+            Some((self.full_time(&text[..end])?, &text[end..]))
+        } else {
+            self.month_first(text, now)
+        }
+    }
+
     /// `Dec 10 06:55:46`, perhaps with a year after the day, or with decimals.
     fn month_first<'a>(&self, text: &'a str, now: Timestamp) -> Option<(jiff::Timestamp, &'a str)> {
         let mut rest = text;
         let mut word = || {
-            let (word, after) = rest.split_once(' ').unwrap_or((rest, ""));
+            let (word, after) = split_word(rest);
             rest = after.trim_start_matches(' ');
             word
         };
@@ -89,5 +154,72 @@ impl Calendar {
                 .filter_map(&in_year)
                 .find(|time| time.as_second() <= now.as_second() + DAY_SECONDS)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    /// The last two change their offsets in the middle of a minute, and across the new year.
+    const ZONES: &[&str] =
+        &["UTC0", "CET-1CEST,M3.5.0,M10.5.0/3", "AAA-1BBB,M3.5.0/2:30:30,M10.5.0/2:30:30", "AAA3BBB,J365/23:30,J100"];
+    const MINUTES: &[&str] = &[
+        "Dec 26 08:00:",
+        "Dec 26 09:00:",
+        "Dec 31 23:59:",
+        "Jan  1 00:00:",
+        "Jan 01 00:00:",
+        "Mar 29 02:30:",
+        "Oct 25 02:30:",
+        "Oct 25 01:30:",
+        "Feb 29 12:00:",
+        "Feb 30 12:00:",
+        "Jul  2 12:00:",
+        "jun 26 08:00:",
+        "éc 26 08:00:",
+        "Dec 26 2020 08:00:",
+        "2020-12-26T08:00:",
+    ];
+
+    proptest! {
+        #![proptest_config(seeded(2000))]
+
+        #[test]
+        fn remembering_the_minute_changes_no_time(
+            zone in select(ZONES),
+            years in select(&[Years::NearNow, Years::NearPrevious][..]),
+            minutes in vec((select(MINUTES), vec((0..62, select(&[" h", " h", "  h", ".5 h", ": h", ""][..]), 0..8_i64), 1..6)), 1..6),
+        ) {
+            let calendar = || Calendar::new(TimeZone::posix(zone).unwrap(), years);
+            let (mut remembering, mut forgetting) = (calendar(), calendar());
+            // 2026-12-25T08:00:28Z, so that "a day after now" moves through one of the minutes.
+            let mut now = Timestamp(1_798_185_628_000_000);
+            for (minute, lines) in minutes {
+                for (second, rest, wait) in lines {
+                    now.0 += wait / 6 * 700_000;
+                    let line = format!("{minute}{second:02}{rest}");
+                    forgetting.minute = None;
+                    prop_assert_eq!(remembering.leading_time(&line, now), forgetting.leading_time(&line, now));
+                }
+            }
+        }
+
+        #[test]
+        fn a_time_is_written_as_it_displays(
+            second in jiff::Timestamp::MIN.as_second() + 1..jiff::Timestamp::MAX.as_second(),
+            nanos in 0..1_000_000_000,
+            decimals in 0..10_u32,
+        ) {
+            let time = jiff::Timestamp::new(second, nanos - nanos % 10_i32.pow(9 - decimals)).unwrap();
+            let mut written = Vec::new();
+            write_time(&mut written, time);
+            prop_assert_eq!(String::from_utf8(written).unwrap(), time.to_string());
+        }
     }
 }
