@@ -37,9 +37,12 @@ struct Broken {
 
 impl Position {
     fn pass(&mut self, mut text: &[u8]) {
-        if let Some(last) = memchr::memrchr(b'\n', text) {
-            *self = Self { line: self.line + memchr::memchr_iter(b'\n', text).count() as u64, column: 0, indent: 0 };
-            text = &text[last + 1..];
+        while let Some(at) = memchr::memchr(b'\n', text) {
+            *self = Self { line: self.line + 1, column: 0, indent: 0 };
+            text = &text[at + 1..];
+            if text.is_empty() {
+                return;
+            }
         }
         if self.indent == self.column {
             self.indent += text.len() - text.trim_ascii_start().len();
