@@ -2,14 +2,16 @@
 
 mod stamp;
 mod structured;
+mod time_writer;
 
 use jiff::tz::TimeZone;
 
 use super::Timestamp;
 use super::text::{write_integer, write_string};
+use stamp::Calendar;
 pub(crate) use stamp::Years;
-use stamp::{Calendar, write_time};
 use structured::StructuredData;
+use time_writer::TimeWriter;
 
 /// As `logger` spells them. It has no names for 12 to 15; those are RFC 5424's, shortened.
 const FACILITIES: [&str; 24] = [
@@ -21,6 +23,7 @@ const LEVELS: [&str; 8] = ["emerg", "alert", "crit", "err", "warning", "notice",
 /// Reads the messages of one file or one socket.
 pub(crate) struct SyslogParser {
     calendar: Calendar,
+    times: TimeWriter,
 }
 
 #[derive(Default)]
@@ -37,7 +40,7 @@ struct Message<'a> {
 
 impl SyslogParser {
     pub(crate) fn new(zone: TimeZone, years: Years) -> Self {
-        Self { calendar: Calendar::new(zone, years) }
+        Self { calendar: Calendar::new(zone, years), times: TimeWriter::default() }
     }
 
     /// Appends the event for `line`, which may hold anything, and tells whether it fitted a form.
@@ -47,18 +50,27 @@ impl SyslogParser {
             Err(_) => String::from_utf8_lossy(line),
         };
         let line = line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n', '\0']);
-        let message = self.parse(line, now);
-        let fitted = message.is_some();
-        message.unwrap_or(Message { text: Some(line), ..Message::default() }).write(out);
+        let mut message = Message::default();
+        let fitted = self.parse(line, now, &mut message);
+        if !fitted {
+            message.text = Some(line);
+        }
+        message.write(&mut self.times, out);
         fitted
     }
 
-    fn parse<'a>(&mut self, line: &'a str, now: Timestamp) -> Option<Message<'a>> {
+    /// Tells whether `line` fits a form. If not, `message` is left as it was.
+    fn parse<'a>(&mut self, line: &'a str, now: Timestamp, message: &mut Message<'a>) -> bool {
         let Some((priority, rest)) = split_priority(line) else {
-            return self.traditional(line.trim_start(), now);
+            return self.traditional(line.trim_start(), now, message);
         };
-        let message = self.modern(rest).or_else(|| self.traditional(rest.trim_start(), now));
-        Some(Message { priority: Some(priority), ..message.unwrap_or_else(|| tagged(rest)) })
+        if let Some(modern) = self.modern(rest) {
+            *message = modern;
+        } else if !self.traditional(rest.trim_start(), now, message) {
+            message.read_tagged(rest);
+        }
+        message.priority = Some(priority);
+        true
     }
 
     /// RFC 5424, after the priority.
@@ -77,14 +89,15 @@ impl SyslogParser {
     }
 
     /// RFC 3164 after the priority, or a line of a log file.
-    fn traditional<'a>(&mut self, text: &'a str, now: Timestamp) -> Option<Message<'a>> {
-        let (time, rest) = self.calendar.leading_time(text, now)?;
+    fn traditional<'a>(&mut self, text: &'a str, now: Timestamp, message: &mut Message<'a>) -> bool {
+        let Some((time, rest)) = self.calendar.leading_time(text, now) else { return false };
         let (first, after) = split_word(rest);
         // `syslog(3)` sends no host, so the tag may come first. An IPv6 address may end in `::`.
         let is_tag = (first.ends_with(':') && !first.ends_with("::")) || first.bytes().any(|byte| byte == b'[');
-        let message =
-            if is_tag || first.is_empty() { tagged(rest) } else { Message { host: Some(first), ..tagged(after) } };
-        Some(Message { time: Some(time), ..message })
+        message.time = Some(time);
+        message.host = (!is_tag && !first.is_empty()).then_some(first);
+        message.read_tagged(if message.host.is_some() { after } else { rest });
+        true
     }
 }
 
@@ -101,22 +114,6 @@ fn split_priority(line: &str) -> Option<(u8, &str)> {
     (usize::from(priority) < FACILITIES.len() * 8).then_some((priority, rest[digits..].strip_prefix('>')?))
 }
 
-/// `app[pid]: text`, `app: text`, or only text.
-fn tagged(text: &str) -> Message<'_> {
-    let (word, rest) = split_word(text);
-    let tag = word.strip_suffix(':');
-    let with_pid = tag.unwrap_or(word).strip_suffix(']').and_then(|tag| {
-        let at = tag.bytes().rposition(|byte| byte == b'[')?;
-        Some((&tag[..at], &tag[at + 1..]))
-    });
-    let (app, pid, text) = match (with_pid, tag) {
-        (Some((app, pid)), _) if !app.is_empty() => (Some(app), (!pid.is_empty()).then_some(pid), rest),
-        (None, Some(app)) if !app.is_empty() => (Some(app), None, rest),
-        _ => (None, None, text),
-    };
-    Message { app, pid, text: (!text.is_empty()).then_some(text), ..Message::default() }
-}
-
 /// `opening` is the comma, the key and the colon.
 #[inline(always)]
 fn write_member(out: &mut Vec<u8>, opening: &[u8], value: Option<&str>) {
@@ -126,23 +123,42 @@ fn write_member(out: &mut Vec<u8>, opening: &[u8], value: Option<&str>) {
     }
 }
 
-impl Message<'_> {
-    fn write(&self, out: &mut Vec<u8>) {
+impl<'a> Message<'a> {
+    /// `app[pid]: text`, `app: text`, or only text.
+    fn read_tagged(&mut self, text: &'a str) {
+        let (word, rest) = split_word(text);
+        let tag = word.strip_suffix(':');
+        let with_pid = tag.unwrap_or(word).strip_suffix(']').and_then(|tag| {
+            let at = tag.bytes().rposition(|byte| byte == b'[')?;
+            Some((&tag[..at], &tag[at + 1..]))
+        });
+        let (app, pid, text) = match (with_pid, tag) {
+            (Some((app, pid)), _) if !app.is_empty() => (Some(app), (!pid.is_empty()).then_some(pid), rest),
+            (None, Some(app)) if !app.is_empty() => (Some(app), None, rest),
+            _ => (None, None, text),
+        };
+        (self.app, self.pid, self.text) = (app, pid, (!text.is_empty()).then_some(text));
+    }
+
+    fn write(&self, times: &mut TimeWriter, out: &mut Vec<u8>) {
         out.extend(br#"{"type":"syslog""#);
         write_member(out, br#","source":"#, self.host);
         if let Some(time) = self.time {
             out.extend_from_slice(br#","time":""#);
-            write_time(out, time);
+            times.write(out, time);
             out.push(b'"');
         }
         write_member(out, br#","app":"#, self.app);
-        let all_digits = self.pid.filter(|pid| pid.bytes().all(|byte| byte.is_ascii_digit()));
-        match all_digits.and_then(|pid| pid.parse::<u64>().ok()) {
-            Some(pid) => {
+        match self.pid.filter(|pid| pid.bytes().all(|byte| byte.is_ascii_digit())) {
+            Some(digits) if digits.len() < 20 && !digits.starts_with('0') => {
+                out.extend_from_slice(br#","pid":"#);
+                out.extend_from_slice(digits.as_bytes());
+            }
+            Some(digits) if let Ok(pid) = digits.parse::<u64>() => {
                 out.extend_from_slice(br#","pid":"#);
                 write_integer(out, pid);
             }
-            None => write_member(out, br#","pid":"#, self.pid),
+            _ => write_member(out, br#","pid":"#, self.pid),
         }
         if let Some(priority) = self.priority {
             write_member(out, br#","facility":"#, Some(FACILITIES[usize::from(priority / 8)]));
@@ -222,6 +238,14 @@ mod tests {
         assert_eq!(json!(parts("<13>Dec 10 06:55:46 fe80:: a[x1]: hi")), json!(["fe80::", "a", "x1", "hi"]));
         assert_eq!(json!(parts("Dec 10 06:55:46 h -- MARK --")), json!(["h", null, null, "-- MARK --"]));
         assert_eq!(json!(parts("<13>cron[3]: hi")), json!([null, "cron", 3, "hi"]));
+    }
+
+    #[test]
+    fn a_pid_of_digits_is_a_number_if_it_fits_one() {
+        for pid in (1..=22).flat_map(|length| ["0", "1", "9"].map(|digit| digit.repeat(length))) {
+            let expected = pid.parse::<u64>().map_or(json!(pid), |number| json!(number));
+            assert_eq!(event(&format!("<13>a[{pid}]: b"))["pid"], expected);
+        }
     }
 
     #[test]

@@ -9,7 +9,6 @@ use crate::event::time::{parse_text, two_digits};
 
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const DAY_SECONDS: i64 = 86_400;
-const YEAR_9999: i64 = 253_370_764_800;
 
 /// How a date without a year gets one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,21 +46,6 @@ fn split_usual(text: &[u8]) -> Option<([u8; 13], i64)> {
         [_, _, _, b' ', _, b'0'..=b'9', b' ', b'0'..=b'9', b'0'..=b'9', b':', b'0'..=b'9', b'0'..=b'9', b':']
     );
     is_usual.then_some((minute, two_digits(tens, ones)?.into()))
-}
-
-/// Appends `time` as it displays: in UTC, with no more decimals than it needs.
-pub(super) fn write_time(out: &mut Vec<u8>, time: jiff::Timestamp) {
-    if time.as_second() < 0 || time.subsec_nanosecond() % 1000 != 0 || time.as_second() >= YEAR_9999 {
-        return out.extend_from_slice(time.to_string().as_bytes());
-    }
-    let text = Timestamp(time.as_microsecond()).text();
-    if time.subsec_nanosecond() == 0 {
-        out.extend_from_slice(&text[..19]);
-    } else {
-        let zeros = text[..26].iter().rev().take_while(|&&digit| digit == b'0').count();
-        out.extend_from_slice(&text[..26 - zeros]);
-    }
-    out.push(b'Z');
 }
 
 impl Calendar {
@@ -208,18 +192,6 @@ mod tests {
                     prop_assert_eq!(remembering.leading_time(&line, now), forgetting.leading_time(&line, now));
                 }
             }
-        }
-
-        #[test]
-        fn a_time_is_written_as_it_displays(
-            second in jiff::Timestamp::MIN.as_second() + 1..jiff::Timestamp::MAX.as_second(),
-            nanos in 0..1_000_000_000,
-            decimals in 0..10_u32,
-        ) {
-            let time = jiff::Timestamp::new(second, nanos - nanos % 10_i32.pow(9 - decimals)).unwrap();
-            let mut written = Vec::new();
-            write_time(&mut written, time);
-            prop_assert_eq!(String::from_utf8(written).unwrap(), time.to_string());
         }
     }
 }
