@@ -1,11 +1,17 @@
 //! `[[extract]]`: turns an event's text into fields.
 
-use regex::bytes::{CaptureLocations, Regex, RegexBuilder};
+mod additions;
+mod backtrack;
+mod captures;
+mod program;
+
+use regex::bytes::{Regex, RegexBuilder};
 
 use crate::document::{Checked, Item, Problem, Table};
-use crate::event::text::{write_key, write_string};
-use crate::event::{EventBuffer, EventLimits, Json, Number, Path, Value};
+use crate::event::{EventLimits, Path, Value};
 use crate::expr::{Expr, Field, REGEX_BYTES, Subject, Vocabulary, explain_regex_error};
+pub(super) use additions::Additions;
+use captures::Captures;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Extraction {
@@ -20,9 +26,8 @@ pub(crate) struct Extraction {
 #[derive(Clone, Debug)]
 enum Method {
     Regex {
-        regex: Regex,
+        captures: Box<Captures>,
         groups: Vec<Group>,
-        found: CaptureLocations,
     },
     Json {
         into: Option<String>,
@@ -36,16 +41,6 @@ struct Group {
     index: usize,
     name: String,
     is_number: bool,
-}
-
-/// Fields to put into an event. Of two with one name, the later counts.
-#[derive(Default)]
-pub(super) struct Additions {
-    bytes: Vec<u8>,
-    /// Where each name begins, where its JSON value begins, and where that ends.
-    fields: Vec<[usize; 3]>,
-    written: Vec<bool>,
-    inner: EventBuffer,
 }
 
 impl Extraction {
@@ -85,11 +80,11 @@ impl Extraction {
         additions.clear();
         let fits = match (&mut self.method, self.field.value(event)) {
             (Method::Constants, _) => true,
-            (Method::Regex { regex, groups, found }, Value::Text(text)) => {
-                let fits = regex.captures_read(found, &text).is_some();
+            (Method::Regex { captures, groups }, Value::Text(text)) => {
+                let fits = captures.search(&text);
                 for group in groups.iter().filter(|_| fits) {
-                    if let Some((start, end)) = found.get(group.index) {
-                        additions.add_group(group, &text[start..end]);
+                    if let Some(range) = captures.group(group.index) {
+                        additions.add_group(group, &text[range]);
                     }
                 }
                 fits
@@ -116,7 +111,7 @@ impl Method {
             Some(_) if json => Err(table.problem("json", "an entry has `regex` or `json`, not both")),
             Some(regex) => {
                 let groups = read_groups(&regex, table.item("numbers").map_or(&[], Item::list))?;
-                Ok(Self::Regex { groups, found: regex.capture_locations(), regex })
+                Ok(Self::Regex { captures: Box::new(Captures::new(regex)), groups })
             }
             None if json => Ok(Self::Json { into: table.get("into", |item| item.text().map(str::to_owned))? }),
             None if table.item("set").is_some() => Ok(Self::Constants),
@@ -144,73 +139,4 @@ fn read_groups(regex: &Regex, numbers: &[Item]) -> Checked<Vec<Group>> {
         groups.iter_mut().find(|group| group.name == name).ok_or_else(unknown)?.is_number = true;
     }
     Ok(groups)
-}
-
-impl Additions {
-    fn clear(&mut self) {
-        self.bytes.clear();
-        self.fields.clear();
-    }
-
-    fn add(&mut self, name: &[u8], write_value: impl FnOnce(&mut Vec<u8>)) {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(name);
-        write_value(&mut self.bytes);
-        self.fields.push([start, start + name.len(), self.bytes.len()]);
-    }
-
-    /// Text that is not the number it should be stays text, so that nothing is lost.
-    fn add_group(&mut self, group: &Group, text: &[u8]) {
-        let number = group.is_number.then(|| Number::parse(std::str::from_utf8(text).ok()?.trim())).flatten();
-        self.add(group.name.as_bytes(), |out| match number {
-            Some(number) => number.write(out),
-            None => write_string(out, text),
-        });
-    }
-
-    fn add_json(&mut self, text: &[u8], into: Option<&str>, limits: EventLimits) -> bool {
-        let mut inner = std::mem::take(&mut self.inner);
-        let depth = limits.depth - usize::from(into.is_some());
-        let fits = inner.push(text, EventLimits { depth, ..limits }).is_ok();
-        match (inner.last(), into) {
-            (Some(object), Some(name)) => self.add(name.as_bytes(), |out| out.extend_from_slice(object.raw())),
-            (Some(object), None) => {
-                object.children().for_each(|member| self.add(&member.key(), |out| out.extend_from_slice(member.raw())));
-            }
-            (None, _) => {}
-        }
-        inner.clear();
-        self.inner = inner;
-        fits
-    }
-
-    /// Replaces `out` with `event` and these fields. A replaced field keeps its place.
-    pub(super) fn merge(&mut self, event: Json<'_>, out: &mut Vec<u8>) {
-        let Self { bytes, fields, written, .. } = self;
-        let name = |field: &[usize; 3]| &bytes[field[0]..field[1]];
-        // Sorted by name, since a JSON text can bring any number of fields.
-        fields.sort_by(|left, right| name(left).cmp(name(right)).then(right[0].cmp(&left[0])));
-        fields.dedup_by_key(|field| name(field));
-        written.clear();
-        written.resize(fields.len(), false);
-        let write = |out: &mut Vec<u8>, key: &[u8], value: &[u8]| {
-            write_key(out, key);
-            out.extend_from_slice(value);
-        };
-        out.clear();
-        out.push(b'{');
-        for member in event.children() {
-            let key = member.key();
-            match fields.binary_search_by(|field| name(field).cmp(&key)) {
-                Ok(at) if std::mem::replace(&mut written[at], true) => {}
-                Ok(at) => write(out, &key, &bytes[fields[at][1]..fields[at][2]]),
-                Err(_) => write(out, &key, member.raw()),
-            }
-        }
-        let mut written = written.iter();
-        fields.retain(|_| written.next() == Some(&false));
-        fields.sort_unstable();
-        fields.iter().for_each(|field| write(out, name(field), &bytes[field[1]..field[2]]));
-        out.push(b'}');
-    }
 }
