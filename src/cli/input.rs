@@ -1,7 +1,7 @@
 //! The files that `pub` and `replay` read: opening them, progress, and naming bad lines.
 
 use std::fs::File;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use jiff::tz::TimeZone;
 use super::{Exit, Outcome, say};
 use crate::event::text::counted;
 use crate::event::{EventLimits, Json};
-use crate::ingest::files::{EventReader, Format};
+use crate::ingest::files::{EventReader, Format, ReadAhead};
 
 /// Smaller files are read before a bar could be seen.
 const BAR_FROM_BYTES: u64 = 1 << 20;
@@ -100,12 +100,12 @@ impl Input {
             let open = || {
                 if is_piped {
                     let bar = progress(None);
-                    return Ok((EventReader::new(bar.wrap_read(io::stdin()), self.format, limits, zone.clone())?, bar));
+                    return Ok((self.start(bar.wrap_read(io::stdin()), limits, zone)?, bar));
                 }
                 let opened = File::open(path)?;
                 let bar =
                     progress(Some(opened.metadata()?).filter(std::fs::Metadata::is_file).map(|found| found.len()));
-                Ok((EventReader::new(bar.wrap_read(opened), self.format, limits, zone.clone())?, bar))
+                Ok((self.start(bar.wrap_read(opened), limits, zone)?, bar))
             };
             let outcome: io::Result<()> = match open() {
                 Ok((reader, bar)) => {
@@ -122,11 +122,16 @@ impl Input {
         }
         Ok(faults)
     }
+
+    fn start(&self, source: impl Read + Send + 'static, limits: EventLimits, zone: &TimeZone) -> io::Result<ReadAhead> {
+        let (format, zone) = (self.format, zone.clone());
+        ReadAhead::start(move || EventReader::new(source, format, limits, zone))
+    }
 }
 
 /// The outer error ends the command; the inner one only this file.
 fn read_file(
-    mut reader: EventReader,
+    mut reader: ReadAhead,
     bar: &ProgressBar,
     file: &Arc<str>,
     consumer: &mut impl Consumer,

@@ -1,5 +1,6 @@
 //! Reads events from files as people save them.
 
+mod ahead;
 mod json;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use jiff::tz::TimeZone;
 use super::{Frame, Framer, Framing, Refusal};
 use crate::event::syslog::{SyslogParser, Years};
 use crate::event::{EventBuffer, EventLimits, Json, Timestamp};
+pub(crate) use ahead::ReadAhead;
 use json::JsonSplitter;
 
 const READ_BYTES: usize = 256 << 10;
