@@ -51,6 +51,12 @@ impl Replay {
         if is_marked { Ok(()) } else { Err(format!("harken stopped: {}", self.warnings()?).into()) }
     }
 
+    /// The processor time of the thread that runs the rules. Another one reads and scans the input.
+    pub fn busy_nanos(&self) -> Result<f64> {
+        let figures = std::fs::read_to_string(format!("/proc/{}/schedstat", self.process.id()))?;
+        Ok(figures.split_whitespace().next().unwrap_or_default().parse()?)
+    }
+
     pub fn resident_bytes(&self) -> Result<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
         let figure = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());

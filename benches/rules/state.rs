@@ -1,9 +1,7 @@
 //! What an event costs with little state and with much, and what a key takes.
 //!
-//! Only a stretch of input is timed, after the state has reached its size. Reading events costs
-//! both sides the same and would pull any ratio towards 1, so it is timed too, and taken off.
-
-use std::time::Instant;
+//! Only a stretch of input is timed, after the state has reached its size. What an event costs
+//! with no stateful rule would pull any ratio towards 1, so that is timed too, and taken off.
 
 use crate::replay::Replay;
 use crate::report::Runs;
@@ -28,7 +26,7 @@ struct Side {
 /// The larger side's time per event over the smaller's.
 struct Growth {
     whole: f64,
-    without_reading: f64,
+    net: f64,
 }
 
 impl Side {
@@ -56,9 +54,9 @@ impl Side {
     /// Nanoseconds per timed event.
     fn time(&self, replay: &mut Replay) -> Result<f64> {
         replay.feed(&self.filling)?;
-        let start = Instant::now();
+        let start = replay.busy_nanos()?;
         replay.feed(&self.timed)?;
-        Ok(start.elapsed().as_secs_f64() * 1e9 / self.timed.count as f64)
+        Ok((replay.busy_nanos()? - start) / self.timed.count as f64)
     }
 
     fn run(&self, settings: &Settings) -> Result<f64> {
@@ -77,24 +75,24 @@ impl Side {
 }
 
 fn compare(settings: &Settings, title: &str, [small, large]: [Side; 2]) -> Result<Growth> {
-    let [mut reading, mut smaller, mut larger] = <[Runs; 3]>::default();
+    let [mut bare, mut smaller, mut larger] = <[Runs; 3]>::default();
     for _ in 0..settings.rounds {
-        reading.add(small.time(&mut Replay::start(settings, "")?)?);
+        bare.add(small.time(&mut Replay::start(settings, "")?)?);
         smaller.add(small.run(settings)?);
         larger.add(large.run(settings)?);
     }
-    println!("\n{title}: ns per event");
-    reading.print("reading, with no stateful rule");
+    println!("\n{title}: ns per event on the rules' thread");
+    bare.print("no stateful rule");
     smaller.print(&small.name);
     larger.print(&large.name);
-    let [reading, smaller, larger] = [reading, smaller, larger].map(|runs| runs.median());
-    Ok(Growth { whole: larger / smaller, without_reading: (larger - reading) / (smaller - reading) })
+    let [bare, smaller, larger] = [bare, smaller, larger].map(|runs| runs.median());
+    Ok(Growth { whole: larger / smaller, net: (larger - bare) / (smaller - bare) })
 }
 
 impl Growth {
     fn judge_time(&self) {
         AtMost(2.0).judge("ratio of times", self.whole);
-        AtMost(2.0).judge("the same without reading", self.without_reading);
+        AtMost(2.0).judge("the same, less the time with no rule", self.net);
     }
 }
 
@@ -105,7 +103,7 @@ pub fn rules(settings: &Settings) -> Result<()> {
         let title = format!("`{}` rules on different types", shape.name);
         let growth = compare(settings, &title, [side("1 rule", 1), side("1000 rules", 1000)])?;
         AtLeast(0.5).judge("ratio of rates", growth.whole.recip());
-        AtLeast(0.5).judge("the same without reading", growth.without_reading.recip());
+        AtLeast(0.5).judge("the same, less the time with no rule", growth.net.recip());
     }
     Ok(())
 }
