@@ -182,11 +182,11 @@ mod tests {
         ) {
             let calendar = || Calendar::new(TimeZone::posix(zone).unwrap(), years);
             let (mut remembering, mut forgetting) = (calendar(), calendar());
-            // 2026-12-25T08:00:28Z, so that "a day after now" moves through one of the minutes.
-            let mut now = Timestamp(1_798_185_628_000_000);
+            // 2026-12-25T07:59:45Z, so that "a day after now" moves through one of the minutes.
+            let mut now = Timestamp(1_798_185_585_000_000);
             for (minute, lines) in minutes {
                 for (second, rest, wait) in lines {
-                    now.0 += wait / 6 * 700_000;
+                    now.0 += wait / 6 * 25_300_000;
                     let line = format!("{minute}{second:02}{rest}");
                     forgetting.minute = None;
                     prop_assert_eq!(remembering.leading_time(&line, now), forgetting.leading_time(&line, now));
