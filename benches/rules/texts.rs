@@ -7,7 +7,9 @@ pub const THRESHOLD: &str = r#"
 name = "guessing"
 by = "ip"
 within = "24h"
-sequence = { where = 'type == "ssh.failed"', times = 5 }
+where = 'type == "ssh.failed"'
+count = 5
+suppress = "24h"
 "#;
 
 /// The same job. It captures only the address, and tests no tag, which is the least that `sec` can do.

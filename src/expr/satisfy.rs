@@ -111,13 +111,12 @@ fn candidates(operand: &Operand, demands: &[Demand<'_>]) -> Vec<Candidate> {
 }
 
 fn needs_capital(pattern: &Pattern) -> bool {
-    match pattern {
-        Pattern::Equals(text) | Pattern::StartsWith(text) | Pattern::EndsWith(text) | Pattern::Under(text) => &**text,
+    let text: &[u8] = match pattern {
+        Pattern::Equals(text) | Pattern::StartsWith(text) | Pattern::EndsWith(text) | Pattern::Under(text) => text,
         Pattern::Contains(part) => &part.source,
         Pattern::Regex(_) => &[],
-    }
-    .iter()
-    .any(u8::is_ascii_uppercase)
+    };
+    text.iter().any(u8::is_ascii_uppercase)
 }
 
 /// `None` if it cannot be told.

@@ -105,7 +105,9 @@ fn rules_give_their_matches_in_replay() {
 #[test]
 fn rules_without_timers_give_their_matches_as_subscriptions() {
     let daemon = Daemon::start("");
-    for case in cases().into_iter().filter(|case| !case.rule.contains_key("within")) {
+    let has_timers =
+        |case: &Case| ["within", "silence", "for", "suppress"].iter().any(|key| case.rule.contains_key(*key));
+    for case in cases().into_iter().filter(|case| !has_timers(case)) {
         let mut consumer = daemon.consumer("tcp", json!(case.rule));
         daemon.publish(case.input());
         assert_eq!(column(&consumer.drain(), "event/events"), column(&case.expected(), "events"), "{}", case.name);
