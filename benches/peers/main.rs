@@ -6,6 +6,8 @@ mod events;
 mod load;
 mod probe;
 mod report;
+#[path = "../common/runs.rs"]
+mod runs;
 mod servers;
 mod wire;
 mod workloads;

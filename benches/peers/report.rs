@@ -1,16 +1,12 @@
 //! Collects runs, and prints medians and ratios.
 
+use crate::runs::{Runs, Target};
 use crate::servers::Kind;
 
 /// One quantity, for several contestants.
 pub struct Figures {
     title: &'static str,
-    runs: Vec<(&'static str, Vec<f64>)>,
-}
-
-pub enum Target {
-    AtLeast(f64),
-    AtMost(f64),
+    runs: Vec<(&'static str, Runs)>,
 }
 
 impl Figures {
@@ -19,16 +15,15 @@ impl Figures {
     }
 
     pub fn add(&mut self, name: &'static str, figure: f64) {
-        match self.runs.iter_mut().find(|(known, _)| *known == name) {
-            Some((_, runs)) => runs.insert(runs.partition_point(|&run| run < figure), figure),
-            None => self.runs.push((name, vec![figure])),
-        }
+        let at = self.runs.iter().position(|(known, _)| *known == name).unwrap_or(self.runs.len());
+        self.runs.extend((at == self.runs.len()).then(|| (name, Runs::default())));
+        self.runs[at].1.add(figure);
     }
 
     /// NaN for one that did not run.
     pub fn median(&self, name: &str) -> f64 {
         let runs = self.runs.iter().find(|(known, _)| *known == name);
-        runs.map_or(f64::NAN, |(_, runs)| f64::midpoint(runs[(runs.len() - 1) / 2], runs[runs.len() / 2]))
+        runs.map_or(f64::NAN, |(_, runs)| runs.median())
     }
 
     /// The peer with the highest median, or with the lowest.
@@ -44,9 +39,7 @@ impl Figures {
 
     pub fn print(&self) {
         println!("\n{}", self.title);
-        for (name, runs) in &self.runs {
-            println!("  {name:<34}{:>10.2}   ({:.2} to {:.2})", self.median(name), runs[0], runs[runs.len() - 1]);
-        }
+        self.runs.iter().for_each(|(name, runs)| runs.print(name));
     }
 
     /// A ratio that has no target.
@@ -58,17 +51,5 @@ impl Figures {
 
     pub fn compare(&self, name: &str, other: &str, target: &Target) {
         target.judge(&format!("{name} / {other}"), self.median(name) / self.median(other));
-    }
-}
-
-impl Target {
-    pub fn judge(&self, what: &str, figure: f64) {
-        let (words, bound, is_met) = match *self {
-            Self::AtLeast(bound) => ("at least", bound, figure >= bound),
-            Self::AtMost(bound) => ("at most", bound, figure <= bound),
-        };
-        if !figure.is_nan() {
-            println!("  => {what} = {figure:.3}; target {words} {bound}: {}", if is_met { "met" } else { "MISSED" });
-        }
     }
 }

@@ -8,7 +8,7 @@ use crate::events::{self, BULK, HOSTS};
 use crate::load::{Blocks, Load};
 use crate::probe::{self, Probe};
 use crate::report::Figures;
-use crate::report::Target::{AtLeast, AtMost};
+use crate::runs::Target::{AtLeast, AtMost};
 use crate::servers::{Kind, Server};
 use crate::{Result, wire};
 

@@ -5,7 +5,8 @@
 mod logs;
 mod peers;
 mod replay;
-mod report;
+#[path = "../common/runs.rs"]
+mod runs;
 mod state;
 mod streams;
 mod texts;

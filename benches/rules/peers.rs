@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use crate::report::{Runs, Target::AtLeast};
+use crate::runs::{Runs, Target::AtLeast};
 use crate::{Result, Settings, logs, texts};
 
 /// Adds the rate in thousands of lines a second to `runs`, and returns what was printed.

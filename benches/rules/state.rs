@@ -4,8 +4,8 @@
 //! with no stateful rule would pull any ratio towards 1, so that is timed too, and taken off.
 
 use crate::replay::Replay;
-use crate::report::Runs;
-use crate::report::Target::{AtLeast, AtMost};
+use crate::runs::Runs;
+use crate::runs::Target::{AtLeast, AtMost};
 use crate::streams::{self, Events};
 use crate::texts::{self, SEQUENCE, SHAPES, Shape};
 use crate::{Result, Settings};

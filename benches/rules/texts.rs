@@ -56,7 +56,11 @@ pub const SEQUENCE: Shape =
     Shape { name: "sequence", keys: "sequence = ['step == 1', 'step == 2', 'step == 3']\nwithin = 'WINDOW'" };
 
 /// The workloads `rules`, `keys` and `memory` run each of these.
-pub const SHAPES: &[Shape] = &[SEQUENCE];
+pub const SHAPES: &[Shape] = &[
+    SEQUENCE,
+    Shape { name: "count", keys: "count = 3\nwithin = 'WINDOW'" },
+    Shape { name: "silence", keys: "silence = 'WINDOW'\nhaving = 'step == 3'" },
+];
 
 /// The limits are out of reach, so that nothing is evicted.
 pub fn stateful(shape: &Shape, types: u64, window_millis: u64) -> String {

@@ -24,11 +24,14 @@ impl Runs {
 }
 
 impl Target {
+    /// A figure that is NaN, since a contestant did not run, is left out.
     pub fn judge(&self, what: &str, figure: f64) {
         let (words, bound, is_met) = match *self {
             Self::AtLeast(bound) => ("at least", bound, figure >= bound),
             Self::AtMost(bound) => ("at most", bound, figure <= bound),
         };
-        println!("  => {what} = {figure:.2}; target {words} {bound}: {}", if is_met { "met" } else { "MISSED" });
+        if !figure.is_nan() {
+            println!("  => {what} = {figure:.3}; target {words} {bound}: {}", if is_met { "met" } else { "MISSED" });
+        }
     }
 }
