@@ -2,21 +2,27 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpStream, UdpSocket};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use harken::{Config, Server};
 use serde_json::Value;
+
+use crate::pages::read;
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Daemon(Server);
 
 impl Daemon {
-    /// Runs `configuration` with the line protocol added, and every listener on a free port.
-    pub fn start(configuration: &str) -> Self {
-        let lines = "[[listen]]\nurl = 'tcp://127.0.0.1:0'\n[[listen]]\nurl = 'udp://127.0.0.1:0'\n";
-        let text = format!("{configuration}\n{lines}").replace(":7733", ":0").replace(":5514", ":0");
-        Self(Server::start(&Config::from_toml(&text).unwrap()).unwrap())
+    /// Runs the file or folder at `path`, which is first given the line protocol, and a free port
+    /// for every listener. The daemon reads that path again on `RELOAD`.
+    pub fn start(path: Option<&Path>) -> Self {
+        let lines = "\n[[listen]]\nurl = 'tcp://127.0.0.1:0'\n[[listen]]\nurl = 'udp://127.0.0.1:0'\n";
+        let Some(path) = path else { return Self(Server::start(&Config::from_toml(lines).unwrap()).unwrap()) };
+        let file = if path.is_dir() { path.join("harken.toml") } else { path.to_owned() };
+        std::fs::write(&file, read(&file).replace(":7733", ":0").replace(":5514", ":0") + lines).unwrap();
+        Self(Server::start(&Config::load(path).unwrap()).unwrap())
     }
 
     pub fn port(&self, scheme: &str) -> u16 {

@@ -3,6 +3,7 @@
 mod daemon;
 mod pages;
 mod shell;
+mod shipped;
 
 use std::time::UNIX_EPOCH;
 
@@ -13,17 +14,18 @@ use daemon::{Daemon, Wire};
 use pages::{Page, blocks, pages, read, root};
 
 #[test]
-fn configurations_load() {
-    for block in blocks("toml", |block| !block.has("spec")) {
-        if let Err(error) = Config::from_toml(&block.text) {
-            panic!("{}: {error}", block.place);
-        }
+fn configurations_load_without_warnings() {
+    for block in blocks("toml", |block| !block.has("spec") && block.value("from").is_none()) {
+        let folder = block.folder();
+        let path = folder.path().join("example.toml");
+        std::fs::write(&path, &block.text).unwrap();
+        shell::succeed(&["check", "--strict", "-c"], &path, &block.place);
     }
 }
 
 #[test]
 fn subscription_specs_are_accepted() {
-    let daemon = Daemon::start("");
+    let daemon = Daemon::start(None);
     for block in blocks("toml", |block| block.has("spec")) {
         let spec: serde_json::Value = toml::from_str(&block.text).unwrap();
         let reply = Wire::tcp(&daemon).ask(&format!("SUB {spec}"));
@@ -48,7 +50,8 @@ fn transcripts_get_the_replies_that_they_show() {
         Regex::new(r#""(time)":"\d{4}-[\d-]{5}T[\d:]{8}\.\d{6}Z"|"(epoch)":"[0-9a-f]+"|"(version)":"[^"]+""#).unwrap();
     let steady = |line: &str| varying.replace_all(line, "<$1$2$3>").into_owned();
     for block in blocks("transcript", |_| true) {
-        let daemon = Daemon::start("");
+        let folder = block.folder();
+        let daemon = Daemon::start(block.value("serve").map(|name| folder.path().join(name)).as_deref());
         let mut wire = if block.has("udp") { Wire::udp(&daemon) } else { Wire::tcp(&daemon) };
         // The closing PING shows that the daemon had nothing more to say.
         for line in block.text.lines().chain(["> PING", r#"< {"ok":"PING"}"#]) {

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use tempfile::TempDir;
+
 pub struct Page {
     pub path: PathBuf,
     /// The text outside code blocks.
@@ -82,6 +84,22 @@ impl Page {
 }
 
 impl Block {
+    /// A new folder with a copy of `config/`, and each block of this page that is marked `file=NAME`.
+    pub fn folder(&self) -> TempDir {
+        let folder = tempfile::tempdir().unwrap();
+        for shipped in files_under(&root().join("config")) {
+            let copy = folder.path().join(shipped.strip_prefix(root()).unwrap());
+            std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
+            std::fs::copy(shipped, copy).unwrap();
+        }
+        for saved in Page::read(self.page.clone()).blocks {
+            if let Some(name) = saved.value("file") {
+                std::fs::write(folder.path().join(name), &saved.text).unwrap();
+            }
+        }
+        folder
+    }
+
     pub fn has(&self, marker: &str) -> bool {
         self.markers.iter().any(|known| known == marker)
     }

@@ -7,9 +7,16 @@ use std::sync::mpsc;
 use regex::Regex;
 
 use crate::daemon::{Daemon, PATIENCE};
-use crate::pages::{Block, Page, read};
+use crate::pages::Block;
 
 pub const HARKEN: &str = env!("CARGO_BIN_EXE_harken");
+
+/// Runs `harken` with `arguments` and then `path`. `place` is for the message if it fails.
+pub fn succeed(arguments: &[&str], path: &Path, place: &str) {
+    let output = Command::new(HARKEN).args(arguments).arg(path).output().unwrap();
+    let printed = [output.stdout, output.stderr].concat();
+    assert!(output.status.success(), "{place}:\n{}", String::from_utf8_lossy(&printed));
+}
 
 /// A running command, which is killed if the test fails first.
 struct Job {
@@ -56,25 +63,22 @@ impl Drop for Job {
 
 /// A `harken serve` line would take the fixed ports. So its flags are checked, and its
 /// configuration is returned for the test's own daemon.
-fn configuration_of(serve: &str, folder: &Path) -> String {
+fn configuration_of(serve: &str) -> Option<&str> {
     let words: Vec<&str> = serve.trim_end_matches('&').split_whitespace().skip(1).collect();
     assert!(Command::new(HARKEN).args(&words).arg("--help").output().unwrap().status.success(), "{serve}");
-    words.windows(2).find(|pair| pair[0] == "-c").map_or(String::new(), |pair| read(folder.join(pair[1])))
+    words.windows(2).find(|pair| pair[0] == "-c").map(|pair| pair[1])
 }
 
 /// A command that ends in `&` is a subscriber. The next starts once it has subscribed, and its
-/// output comes after that of the others.
+/// output comes after that of the others. `serve=FILE` stands for a daemon that the page has
+/// started in an earlier block.
 pub fn check(block: &Block) {
-    let folder = tempfile::tempdir().unwrap();
-    for saved in Page::read(block.page.clone()).blocks {
-        if let Some(name) = saved.value("file") {
-            std::fs::write(folder.path().join(name), &saved.text).unwrap();
-        }
-    }
+    let folder = block.folder();
     let commands = block.text.lines().filter_map(|line| line.strip_prefix("$ "));
     let (serves, commands): (Vec<&str>, Vec<&str>) = commands.partition(|line| line.starts_with("harken serve"));
     assert!(!commands.is_empty(), "{}: there is no command to run", block.place);
-    let daemon = Daemon::start(&serves.iter().map(|serve| configuration_of(serve, folder.path())).collect::<String>());
+    let configuration = serves.into_iter().find_map(configuration_of).or(block.value("serve"));
+    let daemon = Daemon::start(configuration.map(|name| folder.path().join(name)).as_deref());
 
     let (mut printed, mut subscribers) = (String::new(), Vec::new());
     for command in commands {
