@@ -179,7 +179,7 @@ impl Matching {
         }
         if !self.shapes.is_empty() {
             route(&mut self.shapes, parcel, &events, &mut found);
-            found.iter().for_each(|&(number, mask)| self.matchers.warm(number, &events, mask));
+            self.matchers.warm(&found, &events, parcel.clock.engine);
             self.turns.fill(found.drain(..));
             self.correlate(parcel, &events, outlets);
         }

@@ -3,7 +3,10 @@
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
-use slab::Slab;
+use crate::sys::prefetch;
+
+/// A chain of more nodes than this gives them back when its last one goes.
+const KEPT_NODES: usize = 4096;
 
 /// Names a node of a [`Chain`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,14 +28,17 @@ struct Neighbours {
 
 /// The nodes of any number of lists.
 pub(super) struct Chain<T> {
-    values: Slab<T>,
+    values: Vec<Option<T>>,
     /// Apart from the values, so that moving a node touches little memory.
     neighbours: Vec<Neighbours>,
+    /// The node that was freed last. Its `next` leads to the other free ones.
+    free: Option<Link>,
+    used: u32,
 }
 
 impl<T> Default for Chain<T> {
     fn default() -> Self {
-        Self { values: Slab::new(), neighbours: Vec::new() }
+        Self { values: Vec::new(), neighbours: Vec::new(), free: None, used: 0 }
     }
 }
 
@@ -41,28 +47,34 @@ impl Link {
         self.0.get().to_le_bytes()
     }
 
+    #[inline]
     fn slot(self) -> usize {
         self.0.get() as usize - 1
     }
 }
 
 impl<T> Chain<T> {
+    #[inline]
     pub(super) fn push_back(&mut self, list: &mut List, value: T) -> Link {
-        let slot = self.values.insert(value);
-        if slot == self.neighbours.len() {
+        let link = self.free.unwrap_or_else(|| {
+            self.values.push(None);
             self.neighbours.push(Neighbours::default());
-        }
-        let link = Link(NonZeroU32::MIN.saturating_add(slot as u32));
+            Link(NonZeroU32::MIN.saturating_add(self.used))
+        });
+        self.free = self.neighbours[link.slot()].next;
+        self.values[link.slot()] = Some(value);
+        self.used += 1;
         self.attach(list, link);
         link
     }
 
+    #[inline]
     pub(super) fn remove(&mut self, list: &mut List, link: Link) -> T {
-        /// A slab of more nodes than this is given back when its last one goes.
-        const KEPT_NODES: usize = 4096;
         self.detach(list, link);
-        let value = self.values.remove(link.slot());
-        if self.values.is_empty() && self.values.capacity() > KEPT_NODES {
+        let value = self.values[link.slot()].take().expect("the node is in use");
+        self.neighbours[link.slot()].next = self.free.replace(link);
+        self.used -= 1;
+        if self.used == 0 && self.values.len() > KEPT_NODES {
             *self = Self::default();
         }
         value
@@ -98,13 +110,29 @@ impl<T> Chain<T> {
         self.attach(list, link);
     }
 
-    /// Reads the links that moving a node would change, so that they are in the cache. The result
-    /// means nothing.
-    pub(super) fn touch(&self, link: Link) -> usize {
-        let Neighbours { previous, next } = self.neighbours[link.slot()];
-        [previous, next].into_iter().filter_map(|link| self.neighbours[link?.slot()].next).map(Link::slot).sum()
+    /// Asks for a node, without waiting for it.
+    #[inline]
+    pub(super) fn warm(&self, link: Option<Link>) {
+        if let Some(link) = link {
+            prefetch(&self.values[link.slot()]);
+            prefetch(&self.neighbours[link.slot()]);
+        }
     }
 
+    /// Asks for the links that moving a node would change. The node should be in the cache.
+    #[inline]
+    pub(super) fn warm_around(&self, link: Option<Link>) {
+        let Some(Neighbours { previous, next }) = link.map(|link| self.neighbours[link.slot()]) else { return };
+        [previous, next].into_iter().flatten().for_each(|link| prefetch(&self.neighbours[link.slot()]));
+    }
+
+    /// Asks for the node that will be used next.
+    #[inline]
+    pub(super) fn warm_free(&self) {
+        self.warm(self.free);
+    }
+
+    #[inline]
     pub(super) fn iter(&self, list: List) -> impl Iterator<Item = &T> {
         std::iter::successors(list.front, |link| self.neighbours[link.slot()].next).map(|link| &self[link])
     }
@@ -117,13 +145,15 @@ impl<T> Chain<T> {
 impl<T> Index<Link> for Chain<T> {
     type Output = T;
 
+    #[inline]
     fn index(&self, link: Link) -> &T {
-        &self.values[link.slot()]
+        self.values[link.slot()].as_ref().expect("the node is in use")
     }
 }
 
 impl<T> IndexMut<Link> for Chain<T> {
+    #[inline]
     fn index_mut(&mut self, link: Link) -> &mut T {
-        &mut self.values[link.slot()]
+        self.values[link.slot()].as_mut().expect("the node is in use")
     }
 }

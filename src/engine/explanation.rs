@@ -82,7 +82,7 @@ impl Explanation {
         let from = Stage { stopped: None, ..Stage::gate(rule, "from", reach.offered, 0) };
         let from = Stage { text: if from.text.is_empty() { "suppliers".to_owned() } else { from.text }, ..from };
         let mut stages = vec![from, Stage::gate(rule, "where", reach.offered, reach.offered - reach.passed)];
-        stages.extend(state.iter().flat_map(|(_, trace)| later_stages(rule, reach, trace)));
+        stages.extend(state.iter().flat_map(|(_, trace)| later_stages(rule, trace)));
         stages.retain(|stage| !stage.text.is_empty() && (stage.stage != "from" || rule.place("every").is_none()));
         let key_names = rule.correlation.as_ref().map_or(&[][..], |correlation| &correlation.key_names);
         let describe = |(waits, key): (Vec<Wait>, Vec<u8>)| {
@@ -111,9 +111,9 @@ impl Explanation {
 }
 
 /// The stages after `where`, with an empty text for those that the rule does not have.
-fn later_stages(rule: &Rule, reach: Reach, trace: &Trace) -> Vec<Stage> {
+fn later_stages(rule: &Rule, trace: &Trace) -> Vec<Stage> {
     let mut stages = Vec::new();
-    let mut reached = reach.seen;
+    let mut reached = trace.seen;
     let value = if rule.setting("distinct").is_empty() { "changed" } else { "distinct" };
     for (key, stopped) in [
         ("by", trace.without_key),

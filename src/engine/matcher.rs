@@ -1,7 +1,7 @@
 //! A rule that makes matches, whatever its shape.
 
-use super::keyed::Keyed;
-use super::report::{Bounds, Harvest};
+use super::keyed::{Keyed, Pass, Warmth};
+use super::report::{Bounds, Harvest, Notes};
 use super::rule::{Correlation, ShapeKind};
 use super::shapes::{self, OwnTime, Shape, Timer, Wait};
 use super::{StateCounters, Trace};
@@ -26,13 +26,24 @@ pub(super) struct Standing {
     pub(super) evicted: u64,
 }
 
+/// Room that all matchers of a set share, so that it is always in the cache.
+#[derive(Default)]
+pub(super) struct Scratch {
+    /// Of the event in hand.
+    pub(super) key: Vec<u8>,
+    pub(super) notes: Notes,
+    pub(super) value: Vec<u8>,
+    /// The matches of the call in hand.
+    pub(super) harvest: Harvest,
+}
+
 pub(super) trait Matcher: Send {
     /// Arms the keys that are expected now, and were not in the environment `before`.
     fn expect(&mut self, before: Option<&Environment>, occasion: &Occasion<'_>);
     /// Timers that report and are due must have been fired.
-    fn on_event(&mut self, event: &Subject<'_>, occasion: &Occasion<'_>, harvest: &mut Harvest);
-    /// Brings the state of the `events` in `mask` into the cache. It changes nothing.
-    fn warm(&mut self, events: &[Subject<'_>], mask: u64);
+    fn on_event(&mut self, event: &Subject<'_>, occasion: &Occasion<'_>, scratch: &mut Scratch);
+    /// Makes one pass over the state of the events in the mask, the last of which comes at `now`.
+    fn warm(&self, pass: Pass, events: (&[Subject<'_>], u64), now: Micros, warmth: &mut Warmth);
     /// Runs the first timer that can report. The occasion's time is that timer's.
     fn fire(&mut self, occasion: &Occasion<'_>, harvest: &mut Harvest);
     /// Runs the first timer that only frees memory, if it is due. Tells whether it was.

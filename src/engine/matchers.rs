@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::StateCounters;
-use super::matcher::{self, Matcher, Occasion, Standing};
-use super::report::{Bounds, Harvest};
+use super::keyed::{Pass, Warmth};
+use super::matcher::{self, Matcher, Occasion, Scratch, Standing};
+use super::report::Bounds;
 use super::rule::Correlation;
 use super::shapes::Timer;
 use crate::event::{LaneId, Micros, Moment};
 use crate::expr::{Environment, Subject};
+use crate::sys::prefetch;
 
 /// The two schedules. Timers that can report run on time; the others only free memory.
 const FIRING: usize = 0;
@@ -38,7 +40,8 @@ pub(crate) struct Matchers {
     state_bytes: usize,
     heaviest_used: usize,
     evicting: Option<u32>,
-    harvest: Harvest,
+    scratch: Scratch,
+    warmth: Warmth,
 }
 
 impl Matchers {
@@ -117,10 +120,32 @@ impl Matchers {
         self.members.iter_mut().flatten().for_each(|member| member.matcher.wind_down());
     }
 
-    /// Prepares a member for the `events` in `mask`. This only saves time.
-    pub(crate) fn warm(&mut self, member: u32, events: &[Subject<'_>], mask: u64) {
-        if let Some(Some(member)) = self.members.get_mut(member as usize).filter(|_| mask.count_ones() >= 4) {
-            member.matcher.warm(events, mask);
+    /// Fetches what each of `members` will need for the `events` in its mask, the last of which
+    /// comes at `now`. This only saves time.
+    #[inline]
+    pub(crate) fn warm(&mut self, members: &[(u32, u64)], events: &[Subject<'_>], now: Micros) {
+        /// About what a processor's own cache holds.
+        const CACHED_BYTES: usize = 1 << 20;
+        const MEMBER_BYTES: usize = 2048;
+        if events.len() >= 4 && self.state_bytes + MEMBER_BYTES * self.members.len() > CACHED_BYTES {
+            self.warm_in_passes(members, events, now);
+        }
+    }
+
+    fn warm_in_passes(&mut self, members: &[(u32, u64)], events: &[Subject<'_>], now: Micros) {
+        /// More would push the first out of the cache again.
+        const MOST_TURNS: u32 = 256;
+        let left = members
+            .iter()
+            .scan(MOST_TURNS, |left, member| left.checked_sub(member.1.count_ones()).map(|rest| *left = rest));
+        let members = &members[..left.count()];
+        members.iter().for_each(|&(id, _)| prefetch(&self.members[id as usize]));
+        let matchers =
+            || members.iter().filter_map(|&(id, mask)| Some((&*self.members[id as usize].as_ref()?.matcher, mask)));
+        matchers().for_each(|(matcher, _)| prefetch(matcher));
+        for pass in Pass::ALL {
+            self.warmth.begin(pass);
+            matchers().for_each(|(matcher, mask)| matcher.warm(pass, (events, mask), now, &mut self.warmth));
         }
     }
 
@@ -132,7 +157,7 @@ impl Matchers {
         event: &Subject<'_>,
         occasion: &Occasion<'_>,
     ) -> impl Iterator<Item = Match<'a>> + use<'a> {
-        self.with(member, |matcher, harvest| matcher.on_event(event, occasion, harvest));
+        self.with(member, |matcher, scratch| matcher.on_event(event, occasion, scratch));
         self.matches(member, occasion.now)
     }
 
@@ -140,16 +165,18 @@ impl Matchers {
     pub(crate) fn fire<'a>(&'a mut self, occasion: &Occasion<'_>) -> impl Iterator<Item = Match<'a>> + use<'a> {
         let (timer, member, is_current) = self.come_up(FIRING).expect("something is due");
         let now = occasion.now.at_engine(timer.time());
-        self.with(member, |matcher, harvest| is_current.then(|| matcher.fire(&Occasion { now, ..*occasion }, harvest)));
+        self.with(member, |matcher, scratch| {
+            is_current.then(|| matcher.fire(&Occasion { now, ..*occasion }, &mut scratch.harvest))
+        });
         self.matches(member, now)
     }
 
     /// Frees what has expired, in at most `budget` steps.
-    pub(crate) fn sweep(&mut self, now: Moment, budget: usize) {
-        for _ in 0..budget {
-            let is_due = self.next_sweep().is_some_and(|deadline| deadline < now.engine);
-            let Some((_, member, _)) = is_due.then(|| self.come_up(SWEEPING)).flatten() else { return };
-            self.with(member, |matcher, _| matcher.sweep(now.engine));
+    pub(crate) fn sweep(&mut self, now: Moment, mut budget: usize) {
+        while budget > 0 && self.next_sweep().is_some_and(|deadline| deadline < now.engine) {
+            let Some((_, member, _)) = self.come_up(SWEEPING) else { return };
+            budget -=
+                self.with(member, |matcher, _| (0..budget).take_while(|_| matcher.sweep(now.engine)).count()).max(1);
         }
     }
 
@@ -179,7 +206,7 @@ impl Matchers {
 
     #[inline]
     fn matches(&self, member: u32, at: Moment) -> impl Iterator<Item = Match<'_>> {
-        self.harvest.iter().map(move |(json, lane)| Match { member, lane, at, json })
+        self.scratch.harvest.iter().map(move |(json, lane)| Match { member, lane, at, json })
     }
 
     /// Takes the first entry off a schedule, and tells whether its timer is still its member's first.
@@ -191,10 +218,10 @@ impl Matchers {
     }
 
     #[inline]
-    fn with<T>(&mut self, id: u32, change: impl FnOnce(&mut dyn Matcher, &mut Harvest) -> T) -> T {
+    fn with<T>(&mut self, id: u32, change: impl FnOnce(&mut dyn Matcher, &mut Scratch) -> T) -> T {
         let member = self.members[id as usize].as_mut().expect("only members are called on");
-        self.harvest.clear();
-        let outcome = change(&mut *member.matcher, &mut self.harvest);
+        self.scratch.harvest.clear();
+        let outcome = change(&mut *member.matcher, &mut self.scratch);
         let after = member.matcher.standing();
         let before = std::mem::replace(&mut member.standing, after);
         self.state_bytes = self.state_bytes + after.state_bytes - before.state_bytes;

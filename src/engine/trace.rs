@@ -1,6 +1,7 @@
 //! What became of the events that a rule has looked at.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 /// The figures that `STATUS` shows for a rule or subscription that makes matches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +20,8 @@ pub(crate) struct StateCounters {
 /// The same in detail, for `explain`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Trace {
+    /// Events that could affect the rule.
+    pub(crate) seen: u64,
     pub(crate) without_key: u64,
     pub(crate) without_time: u64,
     /// Without the value that `distinct` or `changed` compares.
@@ -26,7 +29,7 @@ pub(crate) struct Trace {
     /// Older than their key's last.
     pub(crate) late: u64,
     pub(crate) unless: u64,
-    pub(crate) steps: Vec<StepTrace>,
+    pub(crate) steps: SmallVec<[StepTrace; 3]>,
     pub(crate) endings: Endings,
     pub(crate) failed_having: u64,
     pub(crate) suppressed: u64,

@@ -183,15 +183,15 @@ impl Engine {
 
     /// Runs the rules over the events that have been entered.
     fn flush(&mut self, sink: &mut impl Sink) {
-        /// A rule that sees no more events still gives its memory back, bit by bit.
-        const SWEEPS_PER_EVENT: usize = 2;
+        /// A busy rule frees its own state. One that sees no more events gives it back bit by bit.
+        const SWEEPS_PER_SLICE: usize = 4;
         let arrival = |position: usize| {
             let (time, lane, supplier) = &self.arrivals[position];
             Arrival { time: *time, lane: *lane, supplier: supplier.as_deref().unwrap_or(Supplier::NOBODY) }
         };
         let now = self.moment();
         self.machine.submit(&self.intake.events, arrival, now, &mut |published| sink.take(&self.rules, &published));
-        self.machine.sweep(now, SWEEPS_PER_EVENT * self.arrivals.len());
+        self.machine.sweep(now, SWEEPS_PER_SLICE);
         self.intake.clear();
         self.arrivals.clear();
     }

@@ -150,7 +150,7 @@ impl Machine {
 
     /// Takes at most [`SLICE_EVENTS`](super::SLICE_EVENTS) `events`, whose `arrival` is asked by
     /// position. Publishes each after the matches of the timers that are due by then, and before
-    /// the matches that it causes. `clock` relates their times to the engine's.
+    /// the matches that it causes. `clock` shows the time of the last.
     pub(crate) fn submit<'a>(
         &mut self,
         events: &EventBuffer,
@@ -175,7 +175,7 @@ impl Machine {
             self.fire(now, usize::MAX, out);
             events[0].context.seq = self.seq.next();
             let routes = self.routing.route(events, Source::Suppliers);
-            routes.masks.iter().for_each(|&(position, mask)| self.matchers.warm(position, events, mask));
+            self.matchers.warm(&routes.masks, events, clock.engine);
             for (position, event) in events.iter_mut().enumerate() {
                 if event.context.time != now.wall {
                     now = clock.at_wall(event.context.time);
@@ -248,7 +248,10 @@ impl Machine {
     /// In the order of the rules.
     pub(crate) fn counters(&self) -> impl Iterator<Item = RuleCounters> {
         (0..self.ids.len()).map(|position| RuleCounters {
-            seen: self.routing.reach(position).seen,
+            seen: self
+                .matchers
+                .get(position as u32)
+                .map_or(self.routing.reach(position).passed, |own| own.trace().seen),
             state: self.matchers.counters(position as u32),
         })
     }

@@ -28,8 +28,6 @@ pub(crate) struct Reach {
     pub(crate) offered: u64,
     /// Past `where`.
     pub(crate) passed: u64,
-    /// Those of them that could affect it.
-    pub(crate) seen: u64,
 }
 
 /// Which rules each event of a slice reaches.
@@ -62,9 +60,17 @@ impl Routing {
         let member = |kind| Member { kind, seen: 0, reached: 0 };
         let everything = Filter::new(Expr::Constant(true));
         let (mut router, mut members, mut known) = (Router::default(), Vec::new(), HashMap::new());
+        let mut sharers: HashMap<_, u32> = HashMap::new();
+        for (sources, wider) in set.iter().filter_map(|(_, rule, sources)| Some((sources, rule.wider_filter.as_ref()?)))
+        {
+            *sharers.entry((sources, wider)).or_default() += 1;
+        }
         for (position, (id, rule, sources)) in (0..).zip(set.iter()) {
-            router.add(Some(sources), &rule.filter, position);
-            known.insert((sources, &rule.filter), position);
+            // A `where` that is the rule's alone leads to it as quickly as its steps would.
+            let is_own = |wider: &&Filter| **wider != everything && sharers[&(sources, *wider)] == 1;
+            let filter = rule.wider_filter.as_ref().filter(is_own).unwrap_or(&rule.filter);
+            router.add(Some(sources), filter, position);
+            known.insert((sources, filter), position);
             members.push(member(if rule.correlation.is_some() { Kind::Matcher } else { Kind::Filter(id) }));
         }
         let mut gauges = Vec::new();
@@ -87,11 +93,7 @@ impl Routing {
     pub(super) fn reach(&self, position: usize) -> Reach {
         let ([offered, passed], earlier) = self.gauges[position];
         let count = |member: usize| self.members[member].seen;
-        Reach {
-            offered: earlier.offered + count(offered as usize),
-            passed: earlier.passed + count(passed as usize),
-            seen: earlier.seen + count(position),
-        }
+        Reach { offered: earlier.offered + count(offered as usize), passed: earlier.passed + count(passed as usize) }
     }
 
     /// Has the rule at `position` count on from `earlier`.

@@ -129,9 +129,10 @@ impl Kept {
         std::mem::take(&mut self.text).len()
     }
 
-    /// Reads the text's first byte, so that it is in the cache. The result means nothing.
-    pub(in crate::engine) fn touch(&self) -> usize {
-        self.text.first().copied().unwrap_or(0).into()
+    /// Asks for the text, without waiting for it.
+    #[inline]
+    pub(in crate::engine) fn warm(&self) {
+        crate::sys::prefetch(&*self.text);
     }
 }
 

@@ -94,16 +94,18 @@ impl Correlation {
         }))
     }
 
+    /// Whether an event that fits no step can change the state: with `next` it ends attempts, and
+    /// with `time_field` it moves a clock.
+    pub(in crate::engine) fn any_event_counts(&self) -> bool {
+        !matches!(self.shape, ShapeKind::Sequence | ShapeKind::All { .. } | ShapeKind::Every)
+            || self.time_field.is_some()
+            || self.steps.iter().any(|step| step.next)
+    }
+
     /// Passes the events that can change the state.
     pub(super) fn relevant(&self) -> Expr {
-        // With `next`, an event that fits no step still ends attempts; with `time_field`, it moves a clock.
-        let any_counts = self.time_field.is_some() || self.steps.iter().any(|step| step.next);
-        match self.shape {
-            ShapeKind::Sequence | ShapeKind::All { .. } if !any_counts => {
-                Expr::any(self.steps.iter().map(|step| &step.test).chain(&self.unless).cloned())
-            }
-            _ => Expr::Constant(self.shape != ShapeKind::Every),
-        }
+        let tests = self.steps.iter().map(|step| &step.test).chain(&self.unless).cloned();
+        if self.any_event_counts() { Expr::Constant(true) } else { Expr::any(tests) }
     }
 
     /// Whether the two differ at most in `emit`, and not in its aggregates.

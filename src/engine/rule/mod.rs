@@ -11,6 +11,7 @@ use std::ops::Range;
 
 pub(crate) use correlation::Correlation;
 pub(super) use emit::{Emit, Filling};
+pub(super) use limits::StateLimits;
 pub(super) use shape::Expected;
 pub(crate) use shape::ShapeKind;
 pub(crate) use steps::{STEP_KEYS, STEP_ORDER_KEYS, Step};

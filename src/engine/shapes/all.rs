@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 
 use super::count::Counted;
-use super::{Fit, Host, Shape, Timers, Turn, Wait};
+use super::{Depth, Fit, Host, Shape, Timers, Turn, Wait};
 use crate::engine::Ending;
 use crate::engine::chain::Link;
 use crate::engine::report::Found;
 use crate::engine::rule::Correlation;
 use crate::event::{Micros, Moment};
+use crate::sys::prefetch;
 
 const STEP_BYTES: usize = 32;
 
@@ -131,9 +132,12 @@ impl Shape for All {
         state.steps.iter_mut().flat_map(|events| events.drain(..)).for_each(|kept| host.timers.cancel(kept.timer));
     }
 
-    fn touch(&self, state: &State, timers: &Timers) -> usize {
-        let oldest = state.steps.iter().filter_map(VecDeque::front).map(|oldest| oldest.counted.deadline.0 as usize);
-        oldest.fold(timers.touch(state.timer), usize::wrapping_add)
+    fn warm(&self, state: &State, timers: &Timers, depth: Depth) {
+        timers.warm(state.timer, depth);
+        match depth {
+            Depth::Near => prefetch(&*state.steps),
+            Depth::Far => state.steps.iter().filter_map(VecDeque::front).for_each(prefetch),
+        }
     }
 
     fn bytes(state: &State) -> usize {

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Host, Shape, Timers, Turn, Wait};
+use super::{Depth, Host, Shape, Timers, Turn, Wait};
 use crate::engine::Ending;
 use crate::engine::report::{Found, Kept};
 use crate::event::{Micros, text};
@@ -42,8 +42,8 @@ impl Shape for Changed {
         }
     }
 
-    fn touch(&self, state: &State, _: &Timers) -> usize {
-        state.previous.as_ref().map_or(0, Kept::touch)
+    fn warm(&self, state: &State, _: &Timers, depth: Depth) {
+        state.previous.iter().filter(|_| depth == Depth::Near).for_each(Kept::warm);
     }
 
     fn bytes(state: &State) -> usize {

@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
-use super::{Host, Shape, Timers, Turn, Wait};
+use super::{Depth, Host, Shape, Timers, Turn, Wait};
 use crate::engine::Ending;
 use crate::engine::chain::Link;
 use crate::engine::report::{Found, Kept};
 use crate::event::Micros;
+use crate::sys::prefetch;
 
 pub(in crate::engine) struct Count {
     pub(in crate::engine) count: usize,
@@ -103,11 +104,12 @@ impl Shape for Count {
         }
     }
 
-    fn touch(&self, state: &State, timers: &Timers) -> usize {
-        let may_complete = state.events.len() + 1 == self.count;
-        let texts = state.events.iter().take(if may_complete { 8 } else { 0 }).map(|counted| counted.event.touch());
-        let ends = state.events.front().into_iter().chain(state.events.back()).map(|end| end.deadline.0 as usize);
-        texts.chain(ends).fold(timers.touch(state.timer), usize::wrapping_add)
+    fn warm(&self, state: &State, timers: &Timers, depth: Depth) {
+        timers.warm(state.timer, depth);
+        match depth {
+            Depth::Near => [state.events.front(), state.events.back()].into_iter().flatten().for_each(prefetch),
+            Depth::Far => state.events.front().into_iter().for_each(|oldest| oldest.event.warm()),
+        }
     }
 
     fn bytes(state: &State) -> usize {

@@ -1,7 +1,7 @@
 //! Reports the nth different value inside a sliding window.
 
 use super::count::Counted;
-use super::{Host, Shape, Timers, Turn, Wait};
+use super::{Depth, Host, Shape, Timers, Turn, Wait};
 use crate::engine::Ending;
 use crate::engine::chain::{Link, List};
 use crate::engine::key_table::{Entry, KeyTable};
@@ -98,8 +98,9 @@ impl Shape for Distinct {
         }
     }
 
-    fn touch(&self, state: &State, timers: &Timers) -> usize {
-        timers.touch(state.timer) ^ state.values.front.map_or(0, |oldest| self.latest.touch(oldest))
+    fn warm(&self, state: &State, timers: &Timers, depth: Depth) {
+        timers.warm(state.timer, depth);
+        self.latest.chain().warm(state.values.front.filter(|_| depth == Depth::Near));
     }
 
     fn bytes(state: &State) -> usize {

@@ -8,10 +8,10 @@ use hashbrown::HashMap;
 use crate::engine::report::{Evidence, Found, Notes};
 use crate::event::{LaneId, Moment, Seq};
 use crate::expr::Aggregate;
+use crate::sys::prefetch;
 
 /// Entries that a history may gain, beyond doubling, before it is tidied.
 const SLACK: usize = 32;
-const CACHE_LINE: usize = 64;
 /// A history with no more room than this is worth using again.
 const REUSED_BYTES: usize = 512;
 const REUSED_ENTRIES: usize = 4;
@@ -99,16 +99,11 @@ impl History {
         is_small.then_some(Self { entries, text, bytes: 0, kept: 0 })
     }
 
-    /// Reads the end, or with `whole` as much as a usual match lists, so that it is in the cache.
-    /// The result means nothing.
-    pub(super) fn touch(&self, whole: bool) -> usize {
-        let (mut sum, mut at) = (self.entries.back().map_or(0, |entry| entry.start), self.text.len());
-        let first = at.saturating_sub(if whole { REUSED_BYTES } else { 1 });
-        while at > first {
-            sum ^= usize::from(self.text[at - 1]);
-            at = at.saturating_sub(CACHE_LINE);
-        }
-        sum ^ self.entries.front().filter(|_| whole).map_or(0, |entry| entry.start)
+    /// Asks for the ends or, with `whole`, as much as a usual match lists.
+    #[inline]
+    pub(super) fn warm(&self, whole: bool) {
+        [self.entries.front(), self.entries.back()].into_iter().flatten().for_each(prefetch);
+        prefetch(&self.text[self.text.len().saturating_sub(if whole { REUSED_BYTES } else { 1 })..]);
     }
 
     /// Drops the leading entries that belong only to attempts older than `oldest`.

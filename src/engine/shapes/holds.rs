@@ -1,6 +1,6 @@
 //! Reports a condition that has lasted.
 
-use super::{FLAG_BYTES, Fit, Host, Shape, Timers, Turn, Wait};
+use super::{Depth, FLAG_BYTES, Fit, Host, Shape, Timers, Turn, Wait};
 use crate::engine::Ending;
 use crate::engine::chain::Link;
 use crate::engine::report::{Alarm, Evidence, Found, Kept};
@@ -77,8 +77,8 @@ impl Shape for Holds {
         }
     }
 
-    fn touch(&self, state: &State, _: &Timers) -> usize {
-        state.latest.as_ref().map_or(0, Kept::touch)
+    fn warm(&self, state: &State, _: &Timers, depth: Depth) {
+        state.latest.iter().filter(|_| depth == Depth::Near).for_each(Kept::warm);
     }
 
     fn bytes(state: &State) -> usize {

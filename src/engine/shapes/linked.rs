@@ -6,13 +6,14 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::stage::Stage;
-use super::{Fit, Host, Shape, Timers, Turn, Wait};
+use super::{Depth, Fit, Host, Shape, Timers, Turn, Wait};
 use crate::engine::chain::Link;
 use crate::engine::report::{Found, Kept, Totals};
 use crate::engine::rule::Correlation;
 use crate::engine::{Ending, positions};
 use crate::event::{Context, EventBuffer, EventLimits, Json, Micros, Moment, Node};
 use crate::expr::{Expr, Scope, Subject};
+use crate::sys::prefetch;
 
 const ATTEMPT_BYTES: usize = 256;
 const REFERENCE_BYTES: usize = 8;
@@ -288,8 +289,12 @@ impl Shape for Linked {
         state.end_oldest_while(host, why, |_, _| true);
     }
 
-    fn touch(&self, state: &State, _: &Timers) -> usize {
-        state.attempts.front().map_or(0, |oldest| oldest.first.event.touch())
+    fn warm(&self, state: &State, _: &Timers, depth: Depth) {
+        match (state.attempts.front(), depth) {
+            (Some(oldest), Depth::Near) => prefetch(oldest),
+            (Some(oldest), Depth::Far) => prefetch(&*oldest.first),
+            (None, _) => {}
+        }
     }
 
     fn bytes(state: &State) -> usize {

@@ -49,6 +49,15 @@ pub(super) struct Fit {
     pub(super) is_unless: bool,
 }
 
+/// How far from a key's state some memory is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Depth {
+    /// The state points to it.
+    Near,
+    /// What is near points to it.
+    Far,
+}
+
 /// One event, as a shape sees it.
 pub(super) struct Turn<'a> {
     pub(super) fit: Fit,
@@ -163,11 +172,11 @@ pub(super) trait Shape: Send {
     /// Stops reporting what no event has prompted.
     fn wind_down(&mut self) {}
 
-    /// Reads what the key's next event is likely to need, so that it is in the cache. The result
-    /// means nothing.
-    fn touch(&self, _: &Self::State, _: &Timers) -> usize {
-        0
-    }
+    /// Asks for what the key's next event or timer is likely to need, without waiting for it.
+    fn warm(&self, _: &Self::State, _: &Timers, _: Depth) {}
+
+    /// The same for what a new key would be given.
+    fn warm_spare(&self) {}
 
     /// The measure of what `state` holds. Zero if, and only if, nothing is pending.
     fn bytes(state: &Self::State) -> usize;

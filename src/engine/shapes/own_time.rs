@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::{Fit, Host, Shape, Timer, Timers, Turn, Wait};
+use super::{Depth, Fit, Host, Shape, Timer, Timers, Turn, Wait};
 use crate::engine::Ending;
 use crate::engine::chain::{Link, List};
 use crate::engine::report::{Evidence, Kept};
@@ -260,8 +260,8 @@ impl<S: Shape> Shape for OwnTime<S> {
         self.rebook(state, host);
     }
 
-    fn touch(&self, state: &Self::State, timers: &Timers) -> usize {
-        self.shape.touch(&state.inner, timers)
+    fn warm(&self, state: &Self::State, timers: &Timers, depth: Depth) {
+        self.shape.warm(&state.inner, timers, depth);
     }
 
     fn bytes(state: &Self::State) -> usize {

@@ -7,11 +7,12 @@ use smallvec::{SmallVec, smallvec};
 
 use super::history::History;
 use super::stage::Stage;
-use super::{Fit, Host, Shape, Timers, Turn, Wait};
+use super::{Depth, Fit, Host, Shape, Timers, Turn, Wait};
 use crate::engine::Ending;
 use crate::engine::chain::{Chain, Link, List};
 use crate::engine::rule::Correlation;
 use crate::event::{Micros, Moment, Seq};
+use crate::sys::prefetch;
 
 const ATTEMPT_BYTES: usize = 96;
 const SPARES: usize = 16;
@@ -44,7 +45,7 @@ pub(in crate::engine) struct State {
 }
 
 pub(in crate::engine) struct Sequence {
-    stages: Vec<Stage>,
+    stages: SmallVec<[Stage; 3]>,
     attempts: Chain<Attempt>,
     /// The room of histories that have just ended. It is still in the cache, unlike a new block.
     spares: Vec<History>,
@@ -55,7 +56,7 @@ pub(in crate::engine) struct Sequence {
 impl Sequence {
     pub(in crate::engine) fn new(rule: &Correlation) -> Self {
         Self {
-            stages: Stage::all(&rule.steps),
+            stages: Stage::all(&rule.steps).into(),
             attempts: Chain::default(),
             spares: Vec::new(),
             max_attempts: rule.limits.attempts,
@@ -252,12 +253,20 @@ impl Shape for Sequence {
         self.release(state, host);
     }
 
-    fn touch(&self, state: &State, timers: &Timers) -> usize {
-        let Some((stage, link)) = Self::oldest(state) else { return 0 };
-        let may_complete = stage + 1 == self.stages.len();
-        let attempt = &self.attempts[link];
-        let timer = if may_complete { timers.touch(attempt.timer) } else { 0 };
-        attempt.entered as usize ^ self.attempts.touch(link) ^ timer ^ state.history.touch(may_complete)
+    fn warm(&self, state: &State, timers: &Timers, depth: Depth) {
+        let Some((stage, link)) = Self::oldest(state) else { return };
+        if depth == Depth::Near {
+            self.attempts.warm(Some(link));
+            state.history.warm(stage + 1 == self.stages.len());
+        } else {
+            self.attempts.warm_around(Some(link));
+            timers.warm(self.attempts[link].timer, Depth::Near);
+        }
+    }
+
+    fn warm_spare(&self) {
+        self.attempts.warm_free();
+        self.spares.last().into_iter().for_each(prefetch);
     }
 
     fn bytes(state: &State) -> usize {

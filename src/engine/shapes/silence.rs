@@ -1,6 +1,6 @@
 //! Reports a key that has gone quiet.
 
-use super::{FLAG_BYTES, Host, Shape, Timers, Turn, Wait};
+use super::{Depth, FLAG_BYTES, Host, Shape, Timers, Turn, Wait};
 use crate::engine::Ending;
 use crate::engine::chain::Link;
 use crate::engine::report::{Alarm, Found, Kept};
@@ -58,8 +58,9 @@ impl Shape for Silence {
         }
     }
 
-    fn touch(&self, state: &State, timers: &Timers) -> usize {
-        timers.touch(state.timer) ^ state.last.as_ref().map_or(0, Kept::touch)
+    fn warm(&self, state: &State, timers: &Timers, depth: Depth) {
+        timers.warm(state.timer, depth);
+        state.last.iter().filter(|_| depth == Depth::Near).for_each(Kept::warm);
     }
 
     fn bytes(state: &State) -> usize {

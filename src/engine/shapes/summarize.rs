@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{FLAG_BYTES, Host, Period, Shape, Timer, Timers, Turn, Wait};
+use super::{Depth, FLAG_BYTES, Host, Period, Shape, Timer, Timers, Turn, Wait};
 use crate::engine::Ending;
 use crate::engine::chain::Link;
 use crate::engine::report::{Evidence, Found, Kept, Totals};
@@ -92,8 +92,11 @@ impl Shape for Summarize {
         self.reports_idle = false;
     }
 
-    fn touch(&self, state: &State, timers: &Timers) -> usize {
-        timers.time(state.timer).map_or(0, |end| end.0 as usize) ^ state.last.as_ref().map_or(0, Kept::touch)
+    fn warm(&self, state: &State, timers: &Timers, depth: Depth) {
+        if depth == Depth::Near {
+            timers.warm(state.timer, depth);
+            state.last.iter().for_each(Kept::warm);
+        }
     }
 
     fn bytes(state: &State) -> usize {

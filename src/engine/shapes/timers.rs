@@ -1,5 +1,6 @@
 //! One rule's timers. None is due before one that was set earlier, so a list keeps them in order.
 
+use super::Depth;
 use crate::engine::chain::{Chain, Link, List};
 use crate::event::{Micros, Seq};
 
@@ -84,8 +85,22 @@ impl Timers {
         self.get(timer).is_some_and(|timer| timer.deadline < now)
     }
 
-    pub(super) fn touch(&self, timer: Option<Link>) -> usize {
-        timer.map_or(0, |link| self.chain[link].0.rank as usize ^ self.chain.touch(link))
+    #[inline]
+    pub(super) fn warm(&self, timer: Option<Link>, depth: Depth) {
+        if depth == Depth::Near { self.chain.warm(timer) } else { self.chain.warm_around(timer) }
+    }
+
+    /// Asks for the first timer, and for the place of the next that is set.
+    #[inline]
+    pub(in crate::engine) fn warm_ends(&self) {
+        self.chain.warm(self.list.front);
+        self.chain.warm_free();
+    }
+
+    /// The keys whose timers are due.
+    #[inline]
+    pub(in crate::engine) fn keys_due(&self, now: Micros) -> impl Iterator<Item = Link> {
+        self.chain.iter(self.list).take_while(move |(timer, _)| timer.deadline < now).map(|due| due.1)
     }
 
     #[inline]
