@@ -1,17 +1,21 @@
 //! What must hold for any input to each parser. Run by `tests/fuzz`, and by seeded tests here.
 
 use std::io::Read;
+use std::time::{Duration, UNIX_EPOCH};
 
 use jiff::tz::TimeZone;
 
 use crate::Config;
+use crate::config::SourceFile;
 use crate::engine::{Filter, Router};
 use crate::event::syslog::{SyslogParser, Years};
 use crate::event::{Context, EventBuffer, EventLimits, Timestamp, Value};
-use crate::expr::Subject;
+use crate::expr::{self, Bindings, List, MatchBindings, Subject, Template, Vocabulary};
 use crate::ingest::files::{EventReader, Format};
 use crate::ingest::{Framing, frames};
 use crate::protocol::{Address, Command};
+
+const SAMPLE_EVENT: &str = r#"{"a":[1,"a"],"b":{"a":2.5},"c":"10.0.0.1"}"#;
 
 /// The scanner accepts the objects that `serde_json` does, and finds the same values in them.
 pub fn json(data: &[u8]) {
@@ -53,12 +57,12 @@ fn assert_same(found: &Value<'_>, expected: &serde_json::Value) {
 }
 
 /// The first line is an expression and the rest an event. An error lies within the expression;
-/// otherwise the index agrees with plain evaluation.
+/// otherwise the index agrees with plain evaluation, and each test can be explained.
 pub fn expression(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
-    let (source, event) = text.split_once('\n').unwrap_or((&text, r#"{"a":[1,"a"],"b":{"a":2.5},"c":"10.0.0.1"}"#));
-    let expression = match crate::expr::parse(source, &crate::expr::Vocabulary::new(4096, None), Default::default()) {
-        Ok(expression) => expression,
+    let (source, event) = text.split_once('\n').unwrap_or((&text, SAMPLE_EVENT));
+    let (expression, clauses) = match expr::dissect(source, &Vocabulary::new(4096, None), Default::default()) {
+        Ok(parts) => parts,
         Err(error) => return assert!(source.get(error.span).is_some()),
     };
     let mut buffer = EventBuffer::default();
@@ -69,6 +73,52 @@ pub fn expression(data: &[u8]) {
         router.find(None, &[event], 1, |_, _| found += 1);
         assert_eq!(found, u32::from(expression.passes(&event)));
         router.remove(enrolment, 0);
+        assert!(expr::explain(source, &clauses, &event).len() >= clauses.len());
+    }
+}
+
+/// An error lies within the template; otherwise it gives a value that is valid JSON.
+pub fn template(data: &[u8]) {
+    let (source, aggregates, names) = (String::from_utf8_lossy(data), Default::default(), [Some("a".to_owned())]);
+    let of_match = Some(MatchBindings { key_names: &["k".to_owned()], aggregates: &aggregates });
+    match Template::parse(&source, &Vocabulary::new(4096, None), Bindings { steps: &names, readable: 1, of_match }) {
+        Err(error) => assert!(source.get(error.span).is_some()),
+        Ok(template) => {
+            let (mut buffer, mut json) = (EventBuffer::default(), Vec::new());
+            buffer.push(SAMPLE_EVENT.as_bytes(), EventLimits::default()).expect("the sample is valid");
+            template.value(&Subject::bare(buffer.get(0), Context::NONE), 4096).write(&mut json);
+            serde_json::from_slice::<serde::de::IgnoredAny>(&json).expect("the value is valid");
+        }
+    }
+}
+
+/// An error names a line that is there; otherwise the list holds each of its values.
+pub fn list(data: &[u8]) {
+    let source = String::from_utf8_lossy(data);
+    match List::parse(&source) {
+        Err(bad) => assert!((1..=source.split(['\n', '\r']).count()).contains(&bad.number)),
+        Ok(list) => assert!(list.values().iter().all(|value| list.contains(value.scalar()))),
+    }
+}
+
+/// The keys of one rule, in TOML. If they are valid, they can be checked for traps and run, and
+/// each match is an event.
+pub fn rule(data: &[u8]) {
+    let text = format!("timezone = 'UTC'\n[[rule]]\nname = 'r'\n{}", String::from_utf8_lossy(data));
+    // Another table could name a file or a host, and nothing here may reach either.
+    let Some(Ok(file)) = (!text.lines().skip(3).any(|line| line.trim_start().starts_with('[')))
+        .then(|| SourceFile::parse("fuzz".as_ref(), &text))
+    else {
+        return;
+    };
+    let Ok((config, _)) = Config::check_files(&[file]) else { return };
+    let (mut engine, mut outputs) = (crate::Engine::new(&config), Vec::new());
+    for turn in 0..24_u64 {
+        let event = format!(r#"{{"k":{},"n":{turn},"ts":{},{}"#, turn % 2, turn * 7 % 24, &SAMPLE_EVENT[1..]);
+        outputs.extend(engine.push(event, UNIX_EPOCH + Duration::from_millis(turn * 50)).expect("the event is valid"));
+    }
+    for output in outputs.into_iter().chain(engine.drain()) {
+        crate::Event::parse(&output.event).expect("the match is valid");
     }
 }
 
@@ -97,7 +147,7 @@ pub fn framing(data: &[u8]) {
 
 /// A command is read, or refused with one line of JSON.
 pub fn command(data: &[u8]) {
-    if let Err(failure) = Command::parse(data, &crate::expr::Vocabulary::new(4096, None)) {
+    if let Err(failure) = Command::parse(data, &Vocabulary::new(4096, None)) {
         let line = failure.encode();
         assert_eq!(memchr::memchr(b'\n', &line), Some(line.len() - 1));
     }
@@ -109,10 +159,9 @@ pub fn config(data: &[u8]) {
     if let Ok(address) = text.parse::<Address>() {
         assert_eq!(address.to_string().parse(), Ok(address));
     }
-    // Reading a listener looks its host up, and nothing here may reach the network. An escape
-    // could spell that key too.
-    if !text.contains("listen")
-        && !text.lines().any(|line| line.split('=').next().is_some_and(|key| key.contains('\\')))
+    // Reading a listener looks its host up, a list is a file, and nothing here may reach either.
+    // An escape could spell those keys too.
+    if !text.contains("list") && !text.lines().any(|line| line.split('=').next().is_some_and(|key| key.contains('\\')))
     {
         assert!(Config::from_toml(&text).err().is_none_or(|error| error.to_string().starts_with("error")));
     }
@@ -162,6 +211,12 @@ mod tests {
         "21 <13>Dec  1 06:55:46 h5 <1>é\n2026-12-10 06:55:46 host app[7]: text",
     ];
 
+    const RULES: &[&str] = &[
+        "by='k'\nsequence=[{where='n>1',as='p'},'n>$p.n']\nemit={é='{$p.b}{max(n)}'}",
+        "count=2\ndistinct='n'\ntime_field='ts'\nlateness='99ms'\nhaving='c==é'",
+        "by={x='n%3'}\nsilence='70ms'\nall_clear=true\nexpect_keys=[9]\nsuppress='1s'",
+    ];
+
     proptest! {
         #![proptest_config(crate::testing::seeded(2000))]
 
@@ -195,6 +250,17 @@ mod tests {
         ) {
             super::command(&command);
             super::config(&toml);
+        }
+
+        #[test]
+        fn damaged_templates_lists_and_rules_are_refused_or_work(
+            template in text(&["{{é}} {$a.b[0]} {sum(n) / $count}", "{c matches '\\d{2}'}{b}"]),
+            list in text(&["é # c\r\n\"a\"\"\"\n10.0.0.0/8\n7\n::1"]),
+            rule in text(RULES),
+        ) {
+            super::template(&template);
+            super::list(&list);
+            super::rule(&rule);
         }
 
         #[test]

@@ -88,6 +88,8 @@ impl Broker {
         }
         let removed = old.rules.iter().filter(|(id, ..)| new.rules.names.position(*id).is_none());
         reloaded.removed = removed.map(|(id, ..)| old.rules.names.name(id).to_owned()).collect();
+        let lists = new.environment.lists.keys().filter(|name| !new.environment.has_same_list(&old.environment, name));
+        reloaded.lists = lists.cloned().collect();
         (reloaded, old)
     }
 }

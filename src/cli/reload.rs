@@ -16,33 +16,37 @@ pub(super) struct Reload {
     remote: Remote,
 }
 
+fn printable_lines(report: &str) -> String {
+    report.lines().map(printable).collect::<Vec<_>>().join("\n")
+}
+
 impl Reload {
     pub(super) async fn run(self) -> Outcome {
         let reloaded = match self.remote.connect().await?.reload().await {
             Err(ClientError::Refused { code, message }) if code == "bad_config" => {
-                let report: Vec<String> = message.lines().map(printable).collect();
-                return Err(Exit::Usage(format!(
-                    "{}\n\nnothing has changed: the old rules keep running",
-                    report.join("\n")
-                )));
+                let report = printable_lines(&message);
+                return Err(Exit::Usage(format!("{report}\n\nnothing has changed: the old rules keep running")));
             }
             outcome => outcome?,
         };
         if self.json {
             writeln!(io::stdout(), "{}", serde_json::to_string(&reloaded).map_err(Exit::failed)?)?;
         }
-        let Reloaded { seq, added, changed, removed, kept, restart } = reloaded;
+        let Reloaded { seq, added, changed, removed, kept, lists, restart, warnings } = reloaded;
         let named =
             [(added, "added"), (changed, "changed"), (removed, "removed")].map(|(names, fate)| match names.len() {
                 0 => format!("0 {fate}"),
                 count => format!("{count} {fate} ({})", names.join(", ")),
             });
         if !self.json {
-            say(printable(&format!("reloaded after seq {seq}: {}, {} kept", named.join(", "), kept.len())));
+            warnings.iter().for_each(|report| say(format!("{}\n", printable_lines(report))));
+            let lists =
+                if lists.is_empty() { String::new() } else { format!("; new contents in {}", lists.join(", ")) };
+            say(printable(&format!("reloaded after seq {seq}: {}, {} kept{lists}", named.join(", "), kept.len())));
         }
-        restart
-            .iter()
-            .for_each(|setting| say(format!("warning: `{}` has changed, and needs a restart", printable(setting))));
+        restart.iter().for_each(|setting| {
+            say(format!("warning: `{}` differs from what is running, and needs a restart", printable(setting)))
+        });
         Ok(())
     }
 }

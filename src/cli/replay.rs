@@ -71,6 +71,10 @@ impl Printer {
             self.text.push(b'\n');
         }
         if self.text.len() >= OUTPUT_BYTES {
+            // Ticks across a gap of years would keep the next flush, which ends the command, far off.
+            if self.failure.as_ref().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+                std::process::exit(0);
+            }
             self.write();
         }
     }

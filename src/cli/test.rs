@@ -37,9 +37,9 @@ impl Test {
             };
             failed += 1;
             print(format!("FAILED  {} ({})", test.name, test.place))?;
-            let stages = explanation
-                .iter()
-                .flat_map(|explanation| [String::new()].into_iter().chain(explain::stages(explanation)));
+            let stages = explanation.into_iter().flat_map(|(explanation, findings)| {
+                [String::new()].into_iter().chain(explain::report(&explanation, false, findings))
+            });
             for line in differences.into_iter().chain(stages) {
                 print(format!("        {line}").trim_end().to_owned())?;
             }

@@ -70,9 +70,13 @@ impl Config {
     /// As [`load`](Self::load). Also returns a warning for each thing that is valid, and probably
     /// not what was meant.
     pub(crate) fn check(path: &Path) -> Result<(Self, Vec<String>), ConfigError> {
-        let files = files::read_all(path)?;
-        let config = Self::from_files(&files)?;
-        let warnings = traps::find(&config, &Reader { files: &files, reports: Vec::new() });
+        let (config, warnings) = Self::check_files(&files::read_all(path)?)?;
+        Ok((Self { path: Some(path.to_owned()), ..config }, warnings))
+    }
+
+    pub(crate) fn check_files(files: &[SourceFile]) -> Result<(Self, Vec<String>), ConfigError> {
+        let config = Self::from_files(files)?;
+        let warnings = traps::find(&config, &Reader { files, reports: Vec::new() });
         Ok((config, warnings))
     }
 
@@ -170,8 +174,14 @@ impl<'a> Reader<'a> {
         keys: &[&str],
         mut read: impl FnMut(Table<'a>, &'a SourceFile) -> Checked<T>,
     ) -> Vec<T> {
+        let table = |item: &'a Item| match item.members()?.iter().find(|member| member.key == "timezone") {
+            Some(zone) => {
+                Err(zone.problem("`timezone` is a setting of the whole file").hint("put it above the first table"))
+            }
+            None => item.table(&[keys]),
+        };
         self.items(name)
-            .filter_map(|(file, item)| self.note(file, item.table(&[keys]).and_then(|table| read(table, file))))
+            .filter_map(|(file, item)| self.note(file, table(item).and_then(|table| read(table, file))))
             .collect()
     }
 

@@ -14,6 +14,7 @@ const FIRST_DAY: Date = Date::constant(2027, 1, 4);
 const MAX_EVENTS: usize = 1_000_000;
 /// The first of these that an event has is its time, where there is no daemon to give it one.
 pub(crate) const TIME_FIELDS: [&str; 4] = ["time", "timestamp", "@timestamp", "ts"];
+const TIMING_KEYS: &[&str] = &["at", "times", "every"];
 pub(super) const ENTRY_KEYS: &[&str] = &["at", "event", "syslog", "times", "every", "supplier", "peer"];
 
 #[derive(Clone, Debug)]
@@ -66,11 +67,10 @@ impl Entry {
     }
 }
 
-/// `item` without its `at`.
-fn without_at(item: &Item) -> Checked<(Item, Option<&Item>)> {
-    let members = item.members()?;
-    let others = Content::Table(members.iter().filter(|member| member.key != "at").cloned().collect());
-    Ok((Item { content: others, ..item.clone() }, item.member("at")))
+/// The table `item` without these `keys`.
+fn without(item: &Item, keys: &[&str]) -> Checked<Item> {
+    let others = item.members()?.iter().filter(|member| !keys.contains(&member.key.as_str()));
+    Ok(Item { content: Content::Table(others.cloned().collect()), span: item.span.clone() })
 }
 
 impl RuleTest {
@@ -140,9 +140,14 @@ impl<'a> Timeline<'a> {
 
     /// Reads a duration since the start, or a date and time.
     fn time(&mut self, item: &Item) -> Checked<Timestamp> {
+        const EXAMPLES: &str =
+            r#"write the time since the start, like "90s" or "8h", or a date and time, like "2027-01-04 08:00""#;
         let is_date = item.text().is_ok_and(|text| text.trim().as_bytes().get(4) == Some(&b'-'));
         if !is_date {
-            return Ok(self.start.get_or_insert(self.assumed_start).plus(item.micros()?));
+            return Ok(self
+                .start
+                .get_or_insert(self.assumed_start)
+                .plus(item.micros().map_err(|problem| problem.hint(EXAMPLES))?));
         }
         match read_time(item, self.zone)? {
             time if time < *self.start.get_or_insert(time) => Err(item.problem("this is before the test's start")),
@@ -151,38 +156,31 @@ impl<'a> Timeline<'a> {
     }
 
     fn expectation(&mut self, item: &Item) -> Checked<Expectation> {
-        let (fields, at) = without_at(item)?;
-        Ok(Expectation { at: at.map(|at| self.time(at)).transpose()?, fields })
+        Ok(Expectation { fields: without(item, &["at"])?, at: item.member("at").map(|at| self.time(at)).transpose()? })
     }
 
-    /// An entry is a line of text, an event's fields with `at` among them, or a table that has
+    /// An entry is a line of text, an event's fields with the [`TIMING_KEYS`] among them, or a table that has
     /// the event under `event` or `syslog`.
     fn entry(&mut self, item: &Item) -> Checked<Entry> {
         let is_wrapped = item.member("event").is_some_and(|event| event.members().is_ok() || is_json(event))
             || item.member("syslog").is_some_and(|line| line.text().is_ok());
         if !is_wrapped {
-            let (event, at) = if item.text().is_ok() { (item.clone(), None) } else { without_at(item)? };
-            return self.place(&event, at, Supplier::default(), (1, Micros(0)));
+            let event = if item.text().is_ok() { item.clone() } else { without(item, TIMING_KEYS)? };
+            return self.place(&event, item, Supplier::default());
         }
         let table = item.table(&[ENTRY_KEYS])?;
         if table.item("event").and(table.item("syslog")).is_some() {
             return Err(table.problem("syslog", "an entry has `event` or `syslog`, not both"));
         }
         let word = |key| table.get(key, |item| item.text().map(str::to_owned));
-        let times = table.get("times", |item| item.integer(1..=MAX_EVENTS))?.unwrap_or(1);
-        let (supplier, every) =
-            (Supplier { name: word("supplier")?, peer: word("peer")? }, table.get("every", Item::micros)?);
-        let event = table.item("event").map_or_else(|| table.require("syslog", Ok), Ok)?;
-        self.place(event, table.item("at"), supplier, (times, every.unwrap_or_default()))
+        let supplier = Supplier { name: word("supplier")?, peer: word("peer")? };
+        self.place(table.item("event").map_or_else(|| table.require("syslog", Ok), Ok)?, item, supplier)
     }
 
-    fn place(
-        &mut self,
-        event: &Item,
-        at: Option<&Item>,
-        supplier: Supplier,
-        (times, every): (usize, Micros),
-    ) -> Checked<Entry> {
+    /// `entry` is the item that may have the [`TIMING_KEYS`].
+    fn place(&mut self, event: &Item, entry: &Item, supplier: Supplier) -> Checked<Entry> {
+        let times = entry.member("times").map_or(Ok(1), |item| item.integer(1..=MAX_EVENTS))?;
+        let every = entry.member("every").map_or(Ok(Micros(0)), Item::micros)?;
         let mut json = Vec::new();
         match event.text() {
             Ok(text) if is_json(event) => json.extend_from_slice(text.as_bytes()),
@@ -191,7 +189,7 @@ impl<'a> Timeline<'a> {
         }
         let mut scanned = EventBuffer::default();
         scanned.push(&json, EventLimits::HIGHEST).map_err(|error| event.problem(error.describe(&json)))?;
-        let first = match at {
+        let first = match entry.member("at") {
             Some(at) => self.time(at)?,
             None => {
                 let own = self.own_time(scanned.get(0));

@@ -119,7 +119,7 @@ const TEST: &[Key] = &[
     ("description", "string", "For people."),
     ("rule", "string-list", "The rules whose output counts. Default: those in this file that make matches."),
     ("start", "time", "When the rules start. Default: the first event's own time, else midnight on Monday 2027-01-04."),
-    ("events", "entry-list", "Syslog lines, JSON texts, or tables of an event's fields with `at` among them."),
+    ("events", "entry-list", "Syslog lines, JSON texts, or tables of an event's fields with `at`, `times` and `every` among them."),
     ("until", "time", "The clock runs to this time, or this long after the start. Default: until no timer is pending."),
     ("expect", "expectations", "Some fields of each match in order, and `at` for its time; or \"none\"."),
 ];

@@ -13,6 +13,7 @@ use crate::{Config, doors};
 
 /// How long the lanes have to let go of the old rules and lists.
 const PATIENCE: Duration = Duration::from_millis(250);
+const MOST_WARNINGS: usize = 20;
 /// As for a lane, since rules are read recursively.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -27,13 +28,20 @@ pub(super) fn start(
         for request in requests {
             let Some(broker) = broker.upgrade() else { return };
             let config = match &path {
-                Some(path) => Config::load(path).map_err(|error| error.to_string()),
+                Some(path) => Config::check(path).map_err(|error| error.to_string()),
                 None => Err("error: the daemon was started without a configuration file".to_owned()),
             };
             if let Err(report) = &config {
                 tracing::error!("the reload failed, and the old rules keep running\n{report}");
             }
-            let _nobody_waits = request.send(config.map(|config| apply(&broker, &running, &config)));
+            let outcome = config.map(|(config, mut warnings)| {
+                warnings.truncate(MOST_WARNINGS);
+                if !warnings.is_empty() {
+                    tracing::warn!("the configuration has warnings; `harken check` shows them");
+                }
+                Reloaded { warnings, ..apply(&broker, &running, &config) }
+            });
+            let _nobody_waits = request.send(outcome);
         }
     };
     std::thread::Builder::new().name("reload".to_owned()).stack_size(STACK_BYTES).spawn(serve).map(drop)
@@ -42,8 +50,8 @@ pub(super) fn start(
 pub(super) fn apply(broker: &Arc<Broker>, running: &Fixed, config: &Config) -> Reloaded {
     let (mut reloaded, ended) = broker.reload(config);
     reloaded.restart = running.differences(&config.fixed());
-    let Reloaded { seq, added, changed, removed, kept, restart } = &reloaded;
-    tracing::info!(seq, ?added, ?changed, ?removed, kept = kept.len(), "reloaded");
+    let Reloaded { seq, added, changed, removed, kept, lists, restart, .. } = &reloaded;
+    tracing::info!(seq, ?added, ?changed, ?removed, kept = kept.len(), ?lists, "reloaded");
     if !restart.is_empty() {
         tracing::warn!(settings = ?restart, "these settings stay as they were until the daemon is restarted");
     }

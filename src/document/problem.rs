@@ -109,8 +109,13 @@ impl Problem {
     fn render_at(&self, level: Level<'_>, name: &str, source: &str) -> String {
         let span = self.narrowed(source);
         let span = source.floor_char_boundary(span.start)..source.ceil_char_boundary(span.end);
-        let annotation = AnnotationKind::Primary.span(span).label(self.0.hint.as_deref());
-        let snippet = Snippet::source(source).path(name).annotation(annotation);
+        // Only the lines at fault, or many reports on a long file would each lay out all of it.
+        let start = source[..span.start.min(source.trim_end().len())].rfind('\n').map_or(0, |end| end + 1);
+        let end = source[span.end..].find('\n').map_or(source.len(), |length| span.end + length + 1);
+        let line = memchr::memchr_iter(b'\n', &source.as_bytes()[..start]).count() + 1;
+        let annotation =
+            AnnotationKind::Primary.span(span.start - start..span.end - start).label(self.0.hint.as_deref());
+        let snippet = Snippet::source(&source[start..end]).line_start(line).path(name).annotation(annotation);
         Renderer::plain().render(&[level.primary_title(&self.0.message).element(snippet)])
     }
 

@@ -6,8 +6,9 @@ use super::machine::Reach;
 use super::rule::{Part, Rule};
 use super::shapes::Wait;
 use super::trace::Endings;
-use super::{StateCounters, Trace, key};
-use crate::event::{Moment, Timestamp, text};
+use super::{Lack, StateCounters, Trace, key, positions};
+use crate::event::{Context, EventBuffer, EventLimits, Moment, Timestamp, text};
+use crate::expr::{self, Field, Subject};
 
 /// What a machine knows about one rule, copied out quickly.
 pub(crate) struct Inspection {
@@ -31,6 +32,15 @@ pub(crate) struct Explanation {
     pub(crate) evicted: u64,
     pub(crate) keys: usize,
     pub(crate) pending: Vec<Pending>,
+    /// An example for each stage that found events lacking.
+    pub(crate) skipped: Vec<Skipped>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Skipped {
+    pub(crate) stage: String,
+    pub(crate) event: String,
+    pub(crate) hints: Vec<String>,
 }
 
 /// One key of a rule, or one step.
@@ -96,12 +106,15 @@ impl Explanation {
             let waits = waits.into_iter().map(|wait| Awaited { until: until(&wait), what: wait.what }).collect();
             Pending { key: serde_json::from_slice(&json).expect("a key is valid JSON"), waits }
         };
+        let has_attempts = ["sequence", "all", "count", "holds"].iter().any(|shape| rule.place(shape).is_some());
         let counters = state.as_ref().map(|state| state.0).unwrap_or_default();
         Self {
             rule: name.to_owned(),
             time: time_text(now.wall),
             stages,
-            ended: state.map(|state| state.1.endings),
+            skipped: state.iter().flat_map(|(_, trace)| skipped(rule, trace)).collect(),
+            // Where a key is all that is ever pending, its endings say nothing that the matches do not.
+            ended: state.map(|state| if has_attempts { state.1.endings } else { Endings::default() }),
             matches: counters.matches,
             evicted: counters.evicted,
             keys: counters.keys,
@@ -110,15 +123,50 @@ impl Explanation {
     }
 }
 
+fn value_key(rule: &Rule) -> &'static str {
+    if rule.place("distinct").is_some() { "distinct" } else { "changed" }
+}
+
+fn skipped(rule: &Rule, trace: &Trace) -> Vec<Skipped> {
+    let explain = |lack: Lack| {
+        let (own, sample) = (rule.correlation.as_ref()?, trace.samples.as_ref()?[lack as usize].as_ref()?);
+        let mut scanned = EventBuffer::default();
+        scanned.push(&sample.json, EventLimits::NONE).ok()?;
+        let event = Subject::bare(scanned.get(0), Context::NONE);
+        let step = positions(sample.steps).next().filter(|&step| own.steps[step].by.is_some());
+        let by = step.and_then(|step| own.steps[step].by.as_ref()).unwrap_or(&own.by);
+        let (stage, hints) = match lack {
+            Lack::Key => {
+                let stage = step.map_or("`by`".to_owned(), |step| format!("the `by` of {}", Part::Step(step)));
+                // What travelled beside the event is not kept, so it is blamed only if nothing else is.
+                let (beside, within): (Vec<_>, Vec<_>) =
+                    by.iter().partition(|value| value.fields().iter().any(|field| matches!(field, Field::Meta(_))));
+                let faults = |values: Vec<_>| {
+                    values.into_iter().flat_map(|value| expr::explain_value(value, &event, true)).collect()
+                };
+                (
+                    stage,
+                    Some(faults(within))
+                        .filter(|found: &Vec<String>| !found.is_empty())
+                        .unwrap_or_else(|| faults(beside)),
+                )
+            }
+            Lack::Value => (format!("`{}`", value_key(rule)), expr::explain_value(own.value.as_ref()?, &event, false)),
+            Lack::Time => ("`time_field`".to_owned(), expr::explain_time(own.time_field.as_ref()?, &event)),
+        };
+        Some(Skipped { stage, event: text::quote(&sample.json), hints })
+    };
+    [Lack::Key, Lack::Value, Lack::Time].into_iter().filter_map(explain).collect()
+}
+
 /// The stages after `where`, with an empty text for those that the rule does not have.
 fn later_stages(rule: &Rule, trace: &Trace) -> Vec<Stage> {
     let mut stages = Vec::new();
     let mut reached = trace.seen;
-    let value = if rule.setting("distinct").is_empty() { "changed" } else { "distinct" };
     for (key, stopped) in [
-        ("by", trace.without_key),
-        (value, trace.without_value),
-        ("time_field", trace.without_time),
+        ("by", trace.lacking(Lack::Key)),
+        (value_key(rule), trace.lacking(Lack::Value)),
+        ("time_field", trace.lacking(Lack::Time)),
         ("lateness", trace.late),
     ] {
         stages.push(Stage::gate(rule, key, reached, stopped));

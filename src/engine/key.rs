@@ -83,6 +83,12 @@ pub(super) fn of<'a>(values: impl IntoIterator<Item = Scalar<'a>>) -> Vec<u8> {
     key
 }
 
+/// If `key` is one string that spells a number or a truth, the key that is that.
+pub(super) fn retyped(key: &[u8]) -> Option<Vec<u8>> {
+    let Scalar::Text(text) = values(key).next()? else { return None };
+    Some(of([Constant::spelled(std::str::from_utf8(text).ok()?)?.scalar()]))
+}
+
 #[inline(never)]
 fn append_unclear(field: &Operand, event: &Subject<'_>, key: &mut Vec<u8>) -> bool {
     field.value(event).scalar().map(|value| append(value, key)).is_some()

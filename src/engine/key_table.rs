@@ -107,9 +107,17 @@ impl<T> KeyTable<T> {
         self.entries.move_to_back(list, link);
     }
 
-    pub(super) fn remove(&mut self, list: &mut List, link: Link) -> Entry<T> {
-        let entry = self.entries.remove(list, link);
-        let (mut hole, _) = self.probe(entry.hash, |other| other == link).expect("every entry has a place");
+    /// Gives an entry a `key` that is new.
+    pub(super) fn rename(&mut self, link: Link, key: &[u8]) {
+        self.vacate(link);
+        let hash = self.hash(key);
+        (self.entries[link].key, self.entries[link].hash) = (SmallVec::from_slice(key), hash);
+        self.occupy((hash, link));
+    }
+
+    fn vacate(&mut self, link: Link) {
+        let (mut hole, _) =
+            self.probe(self.entries[link].hash, |other| other == link).expect("every entry has a place");
         // Those that were pushed past the hole move up, so that no search ends at it too early.
         let mut place = self.wrap(hole + 1);
         while let Some((hash, _)) = self.places[place] {
@@ -120,11 +128,15 @@ impl<T> KeyTable<T> {
             place = self.wrap(place + 1);
         }
         self.places[hole] = None;
+    }
+
+    pub(super) fn remove(&mut self, list: &mut List, link: Link) -> Entry<T> {
+        self.vacate(link);
         self.len -= 1;
         if self.len == 0 && self.places.len() > KEPT_PLACES {
             self.places = Box::default();
         }
-        entry
+        self.entries.remove(list, link)
     }
 
     pub(super) fn iter(&self, list: List) -> impl Iterator<Item = &Entry<T>> {

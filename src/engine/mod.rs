@@ -30,7 +30,7 @@ pub(crate) use router::{Enrolment, Router};
 pub(crate) use rule::{Name, Part, Role, Rule, STEP_KEYS, STEP_ORDER_KEYS, ShapeKind, Written, read_name};
 pub(crate) use rule_set::{RuleId, RuleSet, Source};
 use trace::{Ending, Trace};
-pub(crate) use trace::{Endings, StateCounters};
+pub(crate) use trace::{Endings, Lack, StateCounters};
 pub(crate) use turns::Turns;
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! What became of the events that a rule has looked at.
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 /// The figures that `STATUS` shows for a rule or subscription that makes matches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,10 +22,10 @@ pub(crate) struct StateCounters {
 pub(crate) struct Trace {
     /// Events that could affect the rule.
     pub(crate) seen: u64,
-    pub(crate) without_key: u64,
-    pub(crate) without_time: u64,
-    /// Without the value that `distinct` or `changed` compares.
-    pub(crate) without_value: u64,
+    /// By [`Lack`].
+    lacking: [u64; 3],
+    /// For a configured rule: an event that had each.
+    pub(super) samples: Option<Box<[Option<Sample>; 3]>>,
     /// Older than their key's last.
     pub(crate) late: u64,
     pub(crate) unless: u64,
@@ -35,6 +35,22 @@ pub(crate) struct Trace {
     pub(crate) suppressed: u64,
     pub(crate) matches: u64,
     pub(crate) evicted: u64,
+}
+
+/// What a rule needs of an event, and did not find.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lack {
+    Key,
+    /// The one that `distinct` or `changed` compares.
+    Value,
+    Time,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Sample {
+    pub(super) json: Box<[u8]>,
+    /// Bit n is set if it fitted step n.
+    pub(super) steps: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -70,6 +86,28 @@ pub(crate) struct Endings {
 }
 
 impl Trace {
+    pub(super) fn new(steps: usize, keeps_samples: bool) -> Self {
+        Self {
+            steps: smallvec![StepTrace::default(); steps],
+            samples: keeps_samples.then(Box::default),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn lacking(&self, lack: Lack) -> u64 {
+        self.lacking[lack as usize]
+    }
+
+    /// Counts an event that is of no use. The sample is renewed ever more rarely, to cost nothing.
+    pub(super) fn lack(&mut self, lack: Lack, json: &[u8], steps: u64) {
+        const SAMPLE_BYTES: usize = 16 << 10;
+        self.lacking[lack as usize] += 1;
+        let is_due = self.lacking(lack).is_power_of_two() && json.len() <= SAMPLE_BYTES;
+        if let Some(samples) = self.samples.as_mut().filter(|_| is_due) {
+            samples[lack as usize] = Some(Sample { json: json.into(), steps });
+        }
+    }
+
     #[inline]
     pub(super) fn end(&mut self, ending: Ending) {
         let Endings { matched, expired, unless, absent, interrupted, evicted } = &mut self.endings;

@@ -139,9 +139,17 @@ pub(crate) fn column(text: &[u8], offset: usize) -> usize {
 
 /// The beginning of `text`, short enough to quote in a message.
 pub(crate) fn excerpt(text: &[u8]) -> String {
-    const CHARACTERS: usize = 60;
-    let text = String::from_utf8_lossy(&text[..text.len().min(4 * CHARACTERS + 1)]);
-    match text.char_indices().nth(CHARACTERS) {
+    beginning(text, 60)
+}
+
+/// As much of an event as is worth showing on a line of its own.
+pub(crate) fn quote(json: &[u8]) -> String {
+    beginning(json, 400)
+}
+
+fn beginning(text: &[u8], characters: usize) -> String {
+    let text = String::from_utf8_lossy(&text[..text.len().min(4 * characters + 1)]);
+    match text.char_indices().nth(characters) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into_owned(),
     }

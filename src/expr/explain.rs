@@ -210,7 +210,10 @@ fn hints(source: &str, clause: &Clause, event: &Subject<'_>) -> Vec<String> {
     match inner {
         Expr::Compare(sides) if !hints.is_empty() => {
             if let (Operand::Field(Field::Event(word)), Value::Missing) = (&sides.2, sides.2.value(event)) {
-                hints.push(format!("if the text was meant, write \"{}\"", word.name()));
+                hints.push(format!(
+                    "without quotes `{0}` is a field; if the text was meant, write \"{0}\"",
+                    word.name()
+                ));
             }
         }
         _ if !hints.is_empty() && is_negated => {

@@ -2,7 +2,7 @@
 
 use crate::config::{Expectation, RuleTest};
 use crate::document::{Content, Item};
-use crate::event::text::{counted, excerpt, write_key};
+use crate::event::text::{counted, quote, write_key};
 use crate::event::{EventBuffer, EventLimits, Json, Kind, Timestamp, Value};
 use crate::expr::likely;
 
@@ -58,15 +58,10 @@ fn compare_value(expected: &Item, found: Option<Json<'_>>, path: &str, lines: &m
         }
         (_, value) if expected.scalar().is_ok_and(|scalar| value.scalar() == Some(scalar)) => {}
         _ => {
-            let found =
-                found.map_or("no such field".to_owned(), |json| String::from_utf8_lossy(json.raw()).into_owned());
-            lines.push(format!("{path}: expected {}, found {}", expected.json(), shortened(&found)));
+            let found = found.map_or("no such field".to_owned(), |json| quote(json.raw()));
+            lines.push(format!("{path}: expected {}, found {found}", expected.json()));
         }
     }
-}
-
-fn shortened(json: &str) -> String {
-    if json.len() > 400 { excerpt(json.as_bytes()) } else { json.to_owned() }
 }
 
 impl Found {
@@ -93,12 +88,7 @@ impl Found {
             let is_evidence = *member.key() == *b"events" && member.kind() == Kind::Array && member.raw().len() > 2;
             json.extend_from_slice(if is_evidence { "[…]".as_bytes() } else { member.raw() });
         }
-        format!(
-            "from `{}` at {}: {}}}",
-            self.rule,
-            offset(self.time, start),
-            shortened(&String::from_utf8_lossy(&json))
-        )
+        format!("from `{}` at {}: {}}}", self.rule, offset(self.time, start), quote(&json))
     }
 }
 
@@ -137,5 +127,17 @@ pub(super) fn compare(test: &RuleTest, found: &[Found], unkept: u64) -> Outcome 
     }
     let unshown = surplus.saturating_sub(SHOWN) as u64 + unkept;
     outcome.differences.extend((unshown > 0).then(|| format!("and {unshown} more unexpected")));
+    let is_complete = || (0..expected.len()).all(|wanted| (0..found.len()).any(|output| fits(wanted, output)));
+    if !outcome.differences.is_empty() && expected.len() == found.len() && found.len() <= 100 && is_complete() {
+        outcome
+            .differences
+            .push("hint: each expected match is there; they must be listed in the order in which they come".to_owned());
+    }
+    let last_event = test.entries.iter().map(|entry| entry.time(entry.times - 1)).max().unwrap_or(start);
+    if surplus > 0 && test.until.is_none() && found.last().is_some_and(|last| last.time > last_event) {
+        outcome
+            .differences
+            .push("hint: after the last event all pending timers fire, unless `until` stops the clock".to_owned());
+    }
     outcome
 }

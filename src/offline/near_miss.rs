@@ -1,8 +1,9 @@
-//! Finds, for each test of a rule that no event passes, the event that came closest.
+//! Watches a rule's input for what `explain` cannot tell from counters: the event that came closest
+//! to each test that none passes, and steps whose keys are of different types.
 
 use super::Sink;
-use crate::engine::{Part, Published, Rule, RuleSet, Source};
-use crate::event::{Json, text};
+use crate::engine::{Part, Published, RuleSet, Source, Written};
+use crate::event::{Value, text};
 use crate::expr::{self, Clause, Expr, Field, Operand, Subject};
 
 /// How many clauses an event passes, then how many of the fields it has.
@@ -13,31 +14,37 @@ struct Watch {
     source: String,
     test: Expr,
     clauses: Vec<Clause>,
+    /// Whether the rule cannot fire unless some event passes.
+    is_needed: bool,
     is_passed: bool,
     closest: Option<(Closeness, Vec<String>)>,
+    /// For a step: its key's values, each with the first number and the first string that it had.
+    key: Vec<(Operand, [Option<String>; 2])>,
 }
 
 pub(crate) struct NearMisses {
     sources: Vec<Source>,
     /// `where` first, if the rule has it.
     watches: Vec<Watch>,
-    /// The keys of the rule whose values an event must have, each with why the first did not.
-    values: Vec<(String, Operand, Option<Vec<String>>)>,
-}
-
-fn quote(json: Json<'_>) -> String {
-    if json.raw().len() > 300 { text::excerpt(json.raw()) } else { String::from_utf8_lossy(json.raw()).into_owned() }
 }
 
 impl Watch {
     fn look(&mut self, event: &Subject<'_>) -> bool {
         let passes = self.test.passes(event);
         self.is_passed |= passes;
-        if !self.is_passed {
+        for (operand, examples) in self.key.iter_mut().filter(|_| passes) {
+            if let value @ (Value::Number(_) | Value::Text(_)) = operand.value(event) {
+                examples[usize::from(matches!(value, Value::Text(_)))]
+                    .get_or_insert_with(|| text::excerpt(&value.canonical()));
+            }
+        }
+        if self.is_needed && !self.is_passed {
             let passed = self.clauses.iter().filter(|clause| clause.test.passes(event)).count();
             let closeness = (passed, self.test.fields().iter().filter(|field| field.exists(event)).count());
             if self.closest.as_ref().is_none_or(|closest| closeness > closest.0) {
-                let heading = format!("no event passed {}; the closest was {}", self.part, quote(event.json));
+                let part =
+                    if let Part::Step(_) = self.part { self.part.to_string() } else { format!("`{}`", self.part) };
+                let heading = format!("no event passed {part}; the closest was {}", text::quote(event.json.raw()));
                 let lines =
                     expr::explain(&self.source, &self.clauses, event).into_iter().map(|line| format!("  {line}"));
                 self.closest = Some((closeness, std::iter::once(heading).chain(lines).collect()));
@@ -45,75 +52,59 @@ impl Watch {
         }
         passes
     }
+
+    /// If this step's keys are numbers where the `other`'s are strings.
+    fn mismatch(&self, other: &Self) -> Option<Vec<String>> {
+        self.key.iter().zip(&other.key).find_map(|(own, others)| match (&own.1, &others.1) {
+            ([Some(number), None], [None, Some(string)]) => Some(vec![
+                format!(
+                    "the key is a number such as {number} in {}, and a string such as {string} in {}",
+                    self.part, other.part
+                ),
+                format!(
+                    "  hint: the two never compare equal; convert it in the `by` of {} with `number()`",
+                    other.part
+                ),
+            ]),
+            _ => None,
+        })
+    }
 }
 
 impl NearMisses {
     pub(crate) fn new(rules: &RuleSet, position: usize) -> Self {
-        let rule: &Rule = &rules.rules[position];
-        let watch = |written: &crate::engine::Written| {
+        let rule = &rules.rules[position];
+        let watch = |written: &Written| {
+            let (key, is_needed) = match (written.part, rule.correlation.as_deref()) {
+                (Part::Step(index), Some(own)) => {
+                    (own.steps[index].by.as_ref().unwrap_or(&own.by).clone(), !own.steps[index].absent)
+                }
+                (Part::Where | Part::Holds, _) => (Vec::new(), true),
+                _ => return None,
+            };
             let (test, mut clauses) = rule.dissect(written);
             clauses.retain(|clause| !clause.test.reads(Field::is_named));
-            Watch {
-                part: written.part,
-                source: written.source.clone(),
-                test: test.without_named(),
-                clauses,
-                is_passed: false,
-                closest: None,
-            }
+            let (part, source, test) = (written.part, written.source.clone(), test.without_named());
+            let key = key.into_iter().map(|operand| (operand, [None, None])).collect();
+            Some(Watch { part, source, test, clauses, is_needed, is_passed: false, closest: None, key })
         };
-        let correlation = rule.correlation.as_deref();
-        // That nothing fits `unless` or an `absent` step keeps no rule from firing.
-        let is_needed = |part| match part {
-            Part::Step(index) => correlation.is_some_and(|found| !found.steps[index].absent),
-            _ => matches!(part, Part::Where | Part::Holds),
-        };
-        let mut values = Vec::new();
-        if let Some(found) = correlation {
-            let keyed =
-                found.by.iter().filter(|_| found.steps.iter().all(|step| step.by.is_none())).map(|value| ("by", value));
-            let compared = found
-                .value
-                .iter()
-                .map(|value| (if rule.place("changed").is_some() { "changed" } else { "distinct" }, value));
-            let all = keyed.chain(compared).chain(found.time_field.iter().map(|value| ("time_field", value)));
-            values.extend(all.map(|(key, value)| (key.to_owned(), value.clone(), None)));
-        }
-        let watches = rule.written.iter().filter(|written| is_needed(written.part)).map(watch).collect();
-        Self { sources: rules.sources(position).to_vec(), watches, values }
+        Self { sources: rules.sources(position).to_vec(), watches: rule.written.iter().filter_map(watch).collect() }
     }
 
     /// Paragraphs for people.
     pub(crate) fn findings(self) -> Vec<Vec<String>> {
+        let mismatch = self.watches.iter().find_map(|own| self.watches.iter().find_map(|other| own.mismatch(other)));
         let missed = self.watches.into_iter().filter(|watch| !watch.is_passed).filter_map(|watch| watch.closest);
-        missed.map(|closest| closest.1).chain(self.values.into_iter().filter_map(|value| value.2)).collect()
+        missed.map(|closest| closest.1).chain(mismatch).collect()
     }
 }
 
 impl Sink for NearMisses {
     fn take(&mut self, _: &RuleSet, published: &Published<'_>) {
         let mut ways = std::iter::once(published.source).chain(published.filters.iter().copied().map(Source::Rule));
-        if !ways.any(|source| self.sources.contains(&source)) {
-            return;
-        }
-        let (event, mut fits_a_step, mut has_steps) = (published.event, false, false);
-        for watch in &mut self.watches {
-            match (watch.look(event), watch.part) {
-                (false, Part::Where) => return,
-                (passes, Part::Step(_)) => (fits_a_step, has_steps) = (fits_a_step || passes, true),
-                _ => {}
-            }
-        }
-        for (key, value, finding) in
-            self.values.iter_mut().filter(|value| value.2.is_none() && (fits_a_step || !has_steps))
-        {
-            let faults = match key.as_str() {
-                "time_field" => expr::explain_time(value, event),
-                _ => expr::explain_value(value, event, key == "by"),
-            };
-            let heading = || format!("`{key}` has no use for {}", quote(event.json));
-            *finding = (!faults.is_empty())
-                .then(|| std::iter::once(heading()).chain(faults.iter().map(|fault| format!("  {fault}"))).collect());
+        if ways.any(|source| self.sources.contains(&source)) {
+            // The steps see only what passes `where`.
+            self.watches.iter_mut().all(|watch| watch.look(published.event) || watch.part != Part::Where);
         }
     }
 }

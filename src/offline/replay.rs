@@ -3,8 +3,8 @@
 use super::{Engine, Sink};
 use crate::Config;
 use crate::config::TIME_FIELDS;
-use crate::engine::Sought;
 use crate::engine::explanation::Explanation;
+use crate::engine::{Lack, Sought};
 use crate::event::{Context, EventBuffer, EventLimits, Json, Kind, LaneId, Path, Supplier, Timestamp, Value, text};
 use crate::expr::{Field, Subject};
 
@@ -148,8 +148,11 @@ impl Replay {
         for (position, trace) in self.engine.machine.traces() {
             let name = self.engine.rules.name(position);
             counted.extend([
-                (trace.without_key, format!("had no usable key for rule `{name}`, which skipped them")),
-                (trace.without_time, format!("had no readable `time_field` for rule `{name}`, which skipped them")),
+                (trace.lacking(Lack::Key), format!("had no usable key for rule `{name}`, which skipped them")),
+                (
+                    trace.lacking(Lack::Time),
+                    format!("had no readable `time_field` for rule `{name}`, which skipped them"),
+                ),
                 (trace.late, format!("came too late for rule `{name}`, which skipped them; see `lateness`")),
             ]);
             evictions.extend((trace.evicted > 0).then(|| {

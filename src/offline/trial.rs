@@ -1,7 +1,7 @@
 //! Runs a `[[test]]`.
 
 use super::comparison::{self, Found};
-use super::{Engine, Sink};
+use super::{Engine, NearMisses, Sink};
 use crate::Config;
 use crate::config::RuleTest;
 use crate::engine::explanation::Explanation;
@@ -16,8 +16,8 @@ pub(crate) enum Verdict {
     Failed {
         /// Lines for people.
         differences: Vec<String>,
-        /// Of the rule that should have given more, if it is clear which.
-        explanation: Option<Explanation>,
+        /// Of the rule that should have given more, if it is clear which, with its near misses.
+        explanation: Option<(Box<Explanation>, Vec<Vec<String>>)>,
     },
 }
 
@@ -42,8 +42,9 @@ impl Sink for Collector<'_> {
     }
 }
 
-pub(crate) fn run_test(config: &Config, test: &RuleTest) -> Verdict {
-    let (mut engine, mut sink) = (Engine::new(config), Collector { test, found: Vec::new(), unkept: 0 });
+/// Plays the test to `sink`, and returns the engine as that leaves it.
+fn play(config: &Config, test: &RuleTest, sink: &mut impl Sink) -> Result<Engine, String> {
+    let mut engine = Engine::new(config);
     let copies = test
         .entries
         .iter()
@@ -53,17 +54,22 @@ pub(crate) fn run_test(config: &Config, test: &RuleTest) -> Verdict {
     events.sort_by_key(|event| event.0);
     engine.set_clock(test.start);
     for (time, number, entry) in events {
-        if let Err(cause) = engine.accept(&entry.json, &entry.supplier, time, &mut sink) {
-            return Verdict::Failed {
-                differences: vec![format!("event {number} is rejected: {cause}")],
-                explanation: None,
-            };
-        }
+        engine
+            .accept(&entry.json, &entry.supplier, time, sink)
+            .map_err(|cause| format!("event {number} is rejected: {cause}"))?;
     }
     match test.until {
         // A timer that is due at the very end counts.
-        Some(until) => engine.advance_into(until.plus(Micros(1)), &mut sink),
-        None => engine.drain_into(&mut sink),
+        Some(until) => engine.advance_into(until.plus(Micros(1)), sink),
+        None => engine.drain_into(sink),
+    }
+    Ok(engine)
+}
+
+pub(crate) fn run_test(config: &Config, test: &RuleTest) -> Verdict {
+    let mut sink = Collector { test, found: Vec::new(), unkept: 0 };
+    if let Err(cause) = play(config, test, &mut sink) {
+        return Verdict::Failed { differences: vec![cause], explanation: None };
     }
     let outcome = comparison::compare(test, &sink.found, sink.unkept);
     if outcome.differences.is_empty() {
@@ -75,8 +81,10 @@ pub(crate) fn run_test(config: &Config, test: &RuleTest) -> Verdict {
             test.rules.iter().filter(|&&position| named.is_none_or(|name| config.rules.name(position) == name));
         candidates.next().filter(|_| candidates.next().is_none())
     });
-    Verdict::Failed {
-        differences: outcome.differences,
-        explanation: culprit.map(|&position| engine.explain(position, None)),
-    }
+    let explain = |&position: &usize| {
+        let mut near_misses = NearMisses::new(&config.rules, position);
+        let explanation = play(config, test, &mut near_misses).ok()?.explain(position, None);
+        Some((Box::new(explanation), near_misses.findings()))
+    };
+    Verdict::Failed { differences: outcome.differences, explanation: culprit.and_then(explain) }
 }

@@ -18,8 +18,12 @@ pub struct Reloaded {
     pub removed: Vec<String>,
     /// Rules that keep their pending state.
     pub kept: Vec<String>,
+    /// Lists that are new, or hold something else now.
+    pub lists: Vec<String>,
     /// Settings that differ, and stay as they were until the daemon is restarted.
     pub restart: Vec<String>,
+    /// What `harken check` would warn of, if files were read: the first 20 reports.
+    pub warnings: Vec<String>,
 }
 
 /// Something that a subscription names, and a reload can take away.

@@ -18,12 +18,14 @@ struct Explainer<'a> {
     intake: Intake,
     /// What is yet to be printed.
     lines: Vec<String>,
+    has_explained: bool,
 }
 
 impl Explainer<'_> {
     /// `name` is what to call the event, which is taken to arrive now.
     fn explain(&mut self, name: &str, json: &[u8], is_rewritten: bool) -> Result<(), String> {
         let context = Context { time: Timestamp::now(), ..Context::NONE };
+        self.has_explained = true;
         self.intake.clear();
         self.intake.accept(json, || context).map_err(|refusal| refusal.message)?;
         let event = Subject { json: self.intake.events.get(0), context, scope: &self.intake.environment().scope() };
@@ -56,7 +58,8 @@ pub(super) fn explain(source: &str, config: &Config, events: &[String], input: O
     let vocabulary = Vocabulary::new(limits.expression_bytes, Some(&environment.lists));
     let (test, clauses) = expr::dissect(source, &vocabulary, Bindings::default())
         .map_err(|error| Exit::in_argument("expression", source, error))?;
-    let mut explainer = Explainer { source, test, clauses, intake: Intake::new(limits.event), lines: Vec::new() };
+    let mut explainer =
+        Explainer { source, test, clauses, intake: Intake::new(limits.event), lines: Vec::new(), has_explained: false };
     explainer.intake.change(0, config.extractions.clone(), environment.clone());
     for (event, number) in events.iter().zip(1..) {
         let mut json = Vec::new();
@@ -78,5 +81,6 @@ pub(super) fn explain(source: &str, config: &Config, events: &[String], input: O
             .map_err(|cause| Exit::Usage(format!("error: {name}: {cause}")))?;
         explainer.print()?;
     }
-    input.map_or(Ok(()), |input| input.read(limits.event, &environment.zone, &mut explainer)?.outcome())
+    input.map_or(Ok(()), |input| input.read(limits.event, &environment.zone, &mut explainer)?.outcome())?;
+    if explainer.has_explained { Ok(()) } else { Err(Exit::failed("there is no event to try it on; give one with -e")) }
 }

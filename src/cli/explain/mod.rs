@@ -8,18 +8,18 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-pub(super) use report::stages;
+pub(super) use report::report;
 
 use super::input::{Consumer, Input, Place};
 use super::replay::Clock;
 use super::{Exit, Outcome, Remote, block_on, printable, say};
-use crate::Config;
 use crate::document::{Content, Item};
 use crate::engine::Name;
 use crate::engine::explanation::Explanation;
 use crate::event::Json;
 use crate::ingest::files::Format;
 use crate::offline::{NearMisses, Replay};
+use crate::{ClientError, Config};
 
 #[derive(Args)]
 #[command(override_usage = "harken explain EXPRESSION [-e EVENT | FILE...] [-c PATH]
@@ -78,7 +78,14 @@ impl Explain {
         match (&self.rule, &self.config, self.arguments.split_first()) {
             (Some(rule), Some(config), _) => self.in_files(rule, config),
             (Some(rule), None, None) => {
-                let explanation = block_on(async { Ok(self.remote.connect().await?.explain(rule, &self.key).await?) })?;
+                let explanation = block_on(async {
+                    self.remote.connect().await?.explain(rule, &self.key).await.map_err(|error| match error {
+                        ClientError::Refused { code, message } if code == "bad_rule" => {
+                            Exit::Usage(format!("error: {}", printable(&message)))
+                        }
+                        other => other.into(),
+                    })
+                })?;
                 self.show(&explanation, Vec::new())
             }
             (Some(_), None, Some(_)) => {
@@ -86,6 +93,11 @@ impl Explain {
             }
             (None, config, Some((source, files))) => {
                 let config = config.as_ref().map_or_else(|| Ok(Config::default()), Config::load)?;
+                if config.rules.names.find(&Name { text: source.clone(), span: 0..0 }).is_ok() {
+                    say(format!(
+                        "warning: `{source}` is read as an expression; to explain the rule, write --rule {source}"
+                    ));
+                }
                 expression::explain(
                     source,
                     &config,
@@ -124,8 +136,6 @@ impl Explain {
         if self.json {
             return Ok(print([serde_json::to_string(explanation).map_err(Exit::failed)?])?);
         }
-        let paragraphs = [stages(explanation), report::pending(explanation)].into_iter().chain(findings);
-        let paragraphs: Vec<Vec<String>> = paragraphs.filter(|lines| !lines.is_empty()).collect();
-        Ok(print(paragraphs.join(&String::new()))?)
+        Ok(print(report(explanation, true, findings))?)
     }
 }

@@ -2,17 +2,19 @@
 
 use crate::cli::table::table;
 use crate::engine::Endings;
-use crate::engine::explanation::{Explanation, Stage};
+use crate::engine::explanation::{Explanation, Skipped, Stage};
 use crate::event::text::{counted, excerpt};
 
-/// The keys of a rule at which events, not matches, can be stopped, and what is then wrong with them.
-const GATES: [(&str, &str); 6] = [
-    ("where", "fail it"),
-    ("by", "lack the key"),
-    ("distinct", "lack the value"),
-    ("changed", "lack the value"),
-    ("time_field", "lack a readable time"),
-    ("lateness", "came after a later event of their key"),
+/// The keys of a rule at which events or matches can be stopped, and what is said of one and of many.
+const GATES: [(&str, [&str; 2]); 8] = [
+    ("where", ["fails it", "fail it"]),
+    ("by", ["lacks the key", "lack the key"]),
+    ("distinct", ["lacks the value", "lack the value"]),
+    ("changed", ["lacks the value", "lack the value"]),
+    ("time_field", ["lacks a readable time", "lack a readable time"]),
+    ("lateness", ["came after a later event of its key", "came after a later event of their key"]),
+    ("having", ["fails it", "fail it"]),
+    ("suppress", ["suppressed", "suppressed"]),
 ];
 
 fn is_test(stage: &Stage) -> bool {
@@ -21,20 +23,9 @@ fn is_test(stage: &Stage) -> bool {
 
 fn note(stage: &Stage) -> String {
     let gate = GATES.iter().find(|gate| gate.0 == stage.stage).map(|gate| gate.1);
-    match (stage.stopped, stage.used, stage.stage.as_str()) {
-        (Some(0), ..) => String::new(),
-        (Some(stopped), _, name) => {
-            let fate = gate.unwrap_or(if name == "having" { "fail it" } else { "suppressed" });
-            format!(
-                "{stopped} {}",
-                if stopped == 1 {
-                    fate.replacen("fail", "fails", 1).replacen("lack", "lacks", 1)
-                } else {
-                    fate.to_owned()
-                }
-            )
-        }
-        (None, Some(used), _) if used < stage.passed => format!("{} of no use to any attempt", stage.passed - used),
+    match (stage.stopped.zip(gate), stage.used) {
+        (Some((stopped @ 1.., fates)), _) => format!("{stopped} {}", fates[usize::from(stopped > 1)]),
+        (None, Some(used)) if used < stage.passed => format!("{} of no use to any attempt", stage.passed - used),
         _ => String::new(),
     }
 }
@@ -52,6 +43,11 @@ fn verdict(explanation: &Explanation) -> Option<String> {
         _ if is_test(stage) && stage.passed == 0 => format!("no event has fitted {name}"),
         _ if is_test(stage) => format!("events have fitted {name}, but none while an attempt of their key was there"),
         _ if stage.stopped.is_some() => format!("nothing has got past `{name}`"),
+        _ if explanation.keys > 0 => format!(
+            "{} still waiting",
+            if explanation.keys == 1 { "1 key is".to_owned() } else { format!("{} keys are", explanation.keys) }
+        ),
+        _ if name == "within" => "no attempt has got to its end".to_owned(),
         _ => format!("no key has met `{name} = {}`", stage.text),
     })
 }
@@ -69,8 +65,20 @@ fn endings(Endings { matched, expired, unless, absent, interrupted, evicted }: E
     (!ways.is_empty()).then(|| format!("attempts ended: {}", ways.join(", ")))
 }
 
+/// The lines of the whole report, with what keys are waiting for if `with_pending`, and then the
+/// paragraphs of `findings`.
+pub(in crate::cli) fn report(explanation: &Explanation, with_pending: bool, findings: Vec<Vec<String>>) -> Vec<String> {
+    let skipped = explanation.skipped.iter().map(|Skipped { stage, event, hints }| {
+        let hints = hints.iter().map(|hint| format!("  hint: {hint}"));
+        std::iter::once(format!("{stage} has skipped, for example, {event}")).chain(hints).collect()
+    });
+    let own = [stages(explanation), if with_pending { pending(explanation) } else { Vec::new() }];
+    let paragraphs = own.into_iter().chain(skipped).chain(findings).filter(|lines| !lines.is_empty());
+    paragraphs.collect::<Vec<Vec<String>>>().join(&String::new())
+}
+
 /// How far events have got, and what has ended attempts.
-pub(in crate::cli) fn stages(explanation: &Explanation) -> Vec<String> {
+fn stages(explanation: &Explanation) -> Vec<String> {
     let Explanation { rule, stages, matches, ended, evicted, .. } = explanation;
     let outcome = match (ended, stages.last()) {
         (None, Some(last)) => format!("has passed on {}", counted(last.passed, "event")),
@@ -95,7 +103,7 @@ pub(in crate::cli) fn stages(explanation: &Explanation) -> Vec<String> {
 }
 
 /// What keys are waiting for.
-pub(super) fn pending(explanation: &Explanation) -> Vec<String> {
+fn pending(explanation: &Explanation) -> Vec<String> {
     let Explanation { pending, keys, time, .. } = explanation;
     let heading = format!(
         "at {time}, {} something pending",

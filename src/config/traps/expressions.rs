@@ -6,7 +6,7 @@ use super::Dissected;
 use crate::config::{Config, Reader};
 use crate::document::{Content, Item, Problem};
 use crate::engine::Part;
-use crate::expr::{self, Clause, Comparison, Expr, Field, Operand};
+use crate::expr::{self, Clause, Comparison, Constant, Expr, Field, Operand, Pattern, Test};
 
 /// The field on the right of `==` or `!=`, and its place, if it could be a string without quotes.
 fn suspect<'a>(test: &Dissected, clause: &'a Clause) -> Option<(&'a Field, std::ops::Range<usize>)> {
@@ -30,7 +30,10 @@ pub(super) fn known_fields<'a>(
     let mut known = HashSet::new();
     for test in tests {
         for clause in &test.clauses {
-            let sides = if suspect(test, clause).is_some() { &clause.operands[..1] } else { &clause.operands[..] };
+            // `level == error` is no less suspect because another rule asks whether `error` exists.
+            let is_compared = matches!(clause.test, Expr::Test(..) | Expr::Unlike(_) | Expr::Compare(_));
+            let sides = &clause.operands
+                [..if suspect(test, clause).is_some() { 1 } else { usize::from(is_compared) * clause.operands.len() }];
             known.extend(sides.iter().flat_map(|side| side.1.fields()).map(Field::name));
         }
     }
@@ -47,11 +50,17 @@ pub(super) fn known_fields<'a>(
     known
 }
 
-/// `tests` are those of one rule or extraction, `where` first.
-pub(super) fn in_tests(tests: &[Dissected], fields: &HashSet<String>) -> Vec<Problem> {
+/// `tests` are those of one rule or extraction, `where` first. Every event that reaches them
+/// passes `of_events`, and every match of theirs `of_matches`.
+pub(super) fn in_tests(
+    tests: &[Dissected],
+    fields: &HashSet<String>,
+    [of_events, of_matches]: &[Expr; 2],
+) -> Vec<Problem> {
     let mut problems = Vec::new();
-    let filter =
-        tests.first().filter(|first| first.written.part == Part::Where && expr::satisfy(&[&first.test]).is_ok());
+    let filter = tests
+        .first()
+        .filter(|first| first.written.part == Part::Where && expr::satisfy(&[&first.test, of_events]).is_ok());
     for test in tests {
         for (word, span) in test.clauses.iter().filter_map(|clause| suspect(test, clause)) {
             let name = word.name();
@@ -68,20 +77,58 @@ pub(super) fn in_tests(tests: &[Dissected], fields: &HashSet<String>) -> Vec<Pro
             problems
                 .extend(stray_escape(&text, is_regex).map(|(message, hint)| test.problem(span, message).hint(hint)));
         }
-        problems.extend(impossible(test, filter.filter(|_| !matches!(test.written.part, Part::Where | Part::Having))));
+        problems.extend(test.clauses.iter().filter_map(|clause| misspelt_test(test, clause)));
+        let givens = match test.written.part {
+            Part::Having => [Some((of_matches, " of this shape")), None],
+            part => [
+                Some((of_events, " from the rules that this one reads")),
+                filter.filter(|_| part != Part::Where).map(|filter| (&filter.test, " that passes `where`")),
+            ],
+        };
+        problems.extend(impossible(test, givens));
+    }
+    if let [.., holds, until] =
+        &tests.iter().filter(|test| matches!(test.written.part, Part::Holds | Part::Until)).collect::<Vec<_>>()[..]
+        && expr::satisfy(&[&holds.test]).is_ok()
+        && expr::satisfy(&[&holds.test, &Expr::Not(Box::new(until.test.clone()))]).is_err()
+    {
+        let problem = until.problem(0..until.written.source.len(), "every event that fits `holds` also fits `until`");
+        problems.push(problem.hint("so a raised key is re-armed at once; `until` says when the trouble is over"));
     }
     problems
 }
 
-fn impossible(test: &Dissected, filter: Option<&Dissected>) -> Option<Problem> {
-    let alone = expr::satisfy(&[&test.test]).err().map(|culprit| (culprit, ""));
-    let together =
-        || expr::satisfy(&[&filter?.test, &test.test]).err().map(|culprit| (culprit, " that passes `where`"));
-    let (culprit, which) = alone.or_else(together)?;
+/// A test that is valid, and written as in some other language.
+fn misspelt_test(test: &Dissected, clause: &Clause) -> Option<Problem> {
+    let plain = if let Expr::Unlike(inner) = &clause.test { inner } else { &clause.test };
+    let spelling = test.written.source[clause.span.clone()].to_lowercase();
+    let (message, hint) = match plain {
+        Expr::Test(_, Test::Compare(order, Constant::Text(text))) if *order != Comparison::Equal => {
+            Constant::spelled(std::str::from_utf8(text).ok()?).filter(|found| matches!(found, Constant::Number(_)))?;
+            ("this compares strings letter by letter, and is false of any number", "leave out the quotes")
+        }
+        Expr::Test(_, Test::Text(patterns)) if spelling.contains("like") => {
+            let is_sql = |text: &[u8]| text.len() > 1 && (text.starts_with(b"%") || text.ends_with(b"%"));
+            patterns.iter().find(|pattern| matches!(pattern, Pattern::Equals(text) if is_sql(text)))?;
+            ("`%` is no wildcard in `like`", "write `*` for any characters, and `?` for one")
+        }
+        _ => return None,
+    };
+    Some(test.problem(clause.span.clone(), message).hint(hint))
+}
+
+/// `givens` are tests that are passed already, each with the words for that.
+fn impossible(test: &Dissected, givens: [Option<(&Expr, &str)>; 2]) -> Option<Problem> {
+    let mut givens = [(&Expr::Constant(true), "")].into_iter().chain(givens.into_iter().flatten());
+    let (culprit, which) =
+        givens.find_map(|(given, words)| Some((expr::satisfy(&[given, &test.test]).err()?, words)))?;
     let spelled = test.clauses.iter().flat_map(|clause| &clause.operands).find(|side| Some(&side.1) == culprit);
     let hint = match spelled.map(|(span, operand)| (test.written.source[span.clone()].trim(), operand)) {
         Some((text, Operand::Constant(_))) => format!("{text} is a literal; a field has no quotes"),
-        Some((name, Operand::Field(Field::Event(_)))) => {
+        Some((name, _)) if name.to_lowercase().starts_with("weekday(") => {
+            "`weekday` gives 1 for Monday to 7 for Sunday".to_owned()
+        }
+        Some((name, Operand::Field(Field::Event(_)))) if which.is_empty() => {
             format!("no one value of `{name}` fits; unless it is an array, was `or` meant?")
         }
         Some((name, _)) => format!("no value of `{name}` fits"),

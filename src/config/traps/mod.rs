@@ -48,10 +48,16 @@ pub(super) fn find(config: &Config, reader: &Reader<'_>) -> Vec<String> {
 
     let mut warnings = Vec::new();
     for (position, (file, tests)) in extractions.iter().chain(&rules).enumerate() {
-        let mut problems = expressions::in_tests(tests, &fields);
-        if let Some(position) = position.checked_sub(extractions.len()) {
-            problems.extend(types.unreachable(position, tests));
-            problems.extend(rules::in_shape(&config.rules.rules[position]));
+        let rule = position.checked_sub(extractions.len()).map(|position| (position, &config.rules.rules[position]));
+        let mut problems = rule.map_or(Vec::new(), |(position, _)| types.unreachable(position, tests));
+        // A missing `from` is the better account of a test that nothing passes.
+        let of_events = rule.filter(|_| problems.is_empty()).and_then(|(position, _)| types.of_sources(position));
+        let of_matches = rule.and_then(|(_, rule)| Some(rule.correlation.as_ref()?.certainty()));
+        let givens = [of_events, of_matches].map(|given| given.unwrap_or(Expr::Constant(true)));
+        problems.extend(expressions::in_tests(tests, &fields, &givens));
+        if let Some((position, rule)) = rule {
+            problems.extend(rules::in_shape(rule));
+            problems.extend(rules::in_outcome(rule, config.rules.sources(position)));
         }
         warnings.extend(problems.iter().map(|problem| file.warn(problem)));
     }

@@ -5,12 +5,17 @@ use hashbrown::{HashMap, HashSet};
 use super::Dissected;
 use crate::config::{Config, Reader};
 use crate::document::Problem;
-use crate::engine::{Rule, RuleSet, ShapeKind, Source};
+use crate::engine::{Part, Rule, RuleSet, ShapeKind, Source};
+use crate::event::Path;
 use crate::expr::{Comparison, Constant, Expr, Field, Operand, Test};
 
 pub(super) fn in_shape(rule: &Rule) -> Vec<Problem> {
-    let Some(correlation) = rule.correlation.as_deref() else { return Vec::new() };
     let at = |key: &str, message: String| Problem::new(message, rule.place(key).unwrap_or_default());
+    let Some(correlation) = rule.correlation.as_deref() else {
+        let problem =
+            |_| at("by", "`by` does nothing in a rule that is only a filter".to_owned()).hint("is the shape missing?");
+        return Vec::from_iter(rule.place("by").map(problem));
+    };
     let events: u32 = correlation.steps.iter().fold(0, |sum, step| sum.saturating_add(step.times));
     let unbounded = match correlation.shape {
         ShapeKind::Sequence if events > 1 => Some("sequence"),
@@ -27,6 +32,40 @@ pub(super) fn in_shape(rule: &Rule) -> Vec<Problem> {
         problems.push(
             at("count", message).hint(r#"add `suppress = "10m"`, or `suppress = "0s"` if every match is wanted"#),
         );
+    }
+    problems
+}
+
+/// In `having` and `emit`. The rule reads `sources`.
+pub(super) fn in_outcome(rule: &Rule, sources: &[Source]) -> Vec<Problem> {
+    let Some(correlation) = rule.correlation.as_deref() else { return Vec::new() };
+    let at = |text: &str, message: String| {
+        let key = if rule.setting("having").contains(text) { "having" } else { "emit" };
+        Problem::new(message, rule.place(key).unwrap_or_default())
+    };
+    let is_alarm = matches!(correlation.shape, ShapeKind::Holds { .. } | ShapeKind::Silence { .. });
+    let read: Vec<String> = correlation
+        .outcome_fields()
+        .into_iter()
+        .filter(|field| matches!(field, Field::Event(_)))
+        .map(Field::name)
+        .collect();
+    // Other rules' matches do have these fields, and so do events in which the rule's tests look for them.
+    let is_own_field = |name: &str| {
+        sources != [Source::Suppliers]
+            || correlation.shape == ShapeKind::Each
+            || rule.written.iter().any(|test| test.part != Part::Having && test.source.contains(name))
+    };
+    let bare = ["count", "state"]
+        .into_iter()
+        .filter(|&name| read.iter().any(|own| own == name) && (is_alarm || name == "count"));
+    let mut problems = Vec::from_iter(bare.filter(|name| !is_own_field(name)).map(|name| {
+        at(name, format!("without `$`, `{name}` is a field of the match's last event"))
+            .hint(format!("did you mean `${name}`?"))
+    }));
+    if is_alarm && !correlation.aggregates.is_empty() {
+        let message = "this match has only the latest event, so its aggregates are over that one".to_owned();
+        problems.push(at("(", message).hint("read the field itself, or use `summarize`"));
     }
     problems
 }
@@ -67,6 +106,18 @@ impl<'a> Types<'a> {
             }
         }
         found
+    }
+
+    /// A test of `type` that all the input of the rule at `position` passes, if that is known.
+    pub(super) fn of_sources(&self, position: usize) -> Option<Expr> {
+        let emitted = |source: &Source| {
+            let Source::Rule(id) = *source else { return None };
+            let maker = self.rules.rules[self.rules.names.position(id)?].correlation.as_ref()?;
+            Some(Constant::Text(maker.emitted_type(self.rules.names.name(id))?.as_bytes().into()))
+        };
+        let mut types: Vec<Constant> = self.rules.sources(position).iter().map(emitted).collect::<Option<_>>()?;
+        types.sort();
+        Some(Expr::Test(Operand::Field(Field::Event(Path::key("type"))), Test::In(types.into())))
     }
 
     /// Tests of the rule at `position` for the matches of a rule that it does not read.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::engine::rule::{Correlation, Step};
+use crate::engine::rule::{Correlation, Expected, Step};
 use crate::engine::shapes::Fit;
 use crate::engine::{key, positions};
 use crate::event::Glance;
@@ -20,7 +20,7 @@ pub(super) struct Fitting {
     pub(super) own_key: u64,
     /// Whether an event that passes none of the tests can change the state.
     any_counts: bool,
-    /// Whether the rule reads a time or a value from each event.
+    /// Whether the rule reads a time or a value from each event, or expects the keys of a list.
     pub(super) has_extras: bool,
 }
 
@@ -36,7 +36,7 @@ impl Fitting {
             same_field: rule.steps.windows(2).zip(1..).map(is_same).sum(),
             own_key: rule.steps.iter().zip(0..).map(|(step, bit)| u64::from(step.by.is_some()) << bit).sum(),
             any_counts: rule.any_event_counts(),
-            has_extras: rule.value.is_some() || rule.time_field.is_some(),
+            has_extras: rule.value.is_some() || rule.time_field.is_some() || matches!(rule.expected, Expected::List(_)),
         }
     }
 

@@ -1,14 +1,12 @@
 //! The state of all keys of one rule, and its measure.
 
-use smallvec::smallvec;
-
 use super::suppression::Suppression;
 use crate::engine::chain::{Link, List};
 use crate::engine::key_table::{Entry, KeyTable};
 use crate::engine::report::{Alarm, Found, Harvest, Needs, Report};
 use crate::engine::rule::Correlation;
 use crate::engine::shapes::{Host, Shape, Timers, Wait};
-use crate::engine::{Ending, Occasion, Trace};
+use crate::engine::{Ending, Occasion, Role, Trace, key};
 use crate::event::{Micros, Moment, Seq};
 use crate::expr::Environment;
 
@@ -42,7 +40,7 @@ impl<S: Shape> Keys<S> {
             suppression: rule.suppress.map(|length| Box::new(Suppression::new(length, rule.lateness))),
             report: Box::new(report),
             state_bytes: 0,
-            trace: Trace { steps: smallvec![Default::default(); rule.steps.len()], ..Trace::default() },
+            trace: Trace::new(rule.steps.len(), rule.role == Role::Configured),
         }
     }
 
@@ -66,6 +64,20 @@ impl<S: Shape> Keys<S> {
         } else {
             self.end_quiet(link);
             self.tend(link, needs, now, |shape, state, host| shape.clear(state, host, Ending::Evicted));
+        }
+    }
+
+    /// A list cannot say whether its line `7` is the number or the string. So if `key` is new and
+    /// the number is still waiting for its first event, that takes the name `key`.
+    pub(super) fn claim_expected(&mut self, key: &[u8]) {
+        let Some(twin) = key::retyped(key).filter(|_| self.slots.find(self.slots.hash(key), key).is_none()) else {
+            return;
+        };
+        if let Some(link) =
+            self.slots.find(self.slots.hash(&twin), &twin).filter(|&link| S::is_unheard(&self.slots[link].value.state))
+        {
+            self.state_bytes = self.state_bytes + key.len() - twin.len();
+            self.slots.rename(link, key);
         }
     }
 

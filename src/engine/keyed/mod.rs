@@ -13,7 +13,7 @@ use super::matcher::{Matcher, Occasion, Scratch, Standing};
 use super::report::{Bounds, Harvest, Needs, Report};
 use super::rule::{Correlation, Expected, StateLimits};
 use super::shapes::{Fit, Host, Shape, Timer, Turn, Wait};
-use super::{StateCounters, Trace, key, positions};
+use super::{Lack, StateCounters, Trace, key, positions};
 use crate::event::{Micros, Seq, Timestamp, Value};
 use crate::expr::{Environment, Subject};
 use fitting::Fitting;
@@ -57,19 +57,24 @@ impl<S: Shape> Keyed<S> {
     /// Reads the value that the shape compares, and returns the event's own time, as far as the
     /// rule has them. `None` if the event lacks one.
     #[inline(never)]
-    fn read_extras(&mut self, event: &Subject<'_>, fit: Fit, value: &mut Vec<u8>) -> Option<Timestamp> {
+    fn read_extras(&mut self, event: &Subject<'_>, fit: Fit, key: &[u8], value: &mut Vec<u8>) -> Option<Timestamp> {
+        if matches!(self.definition.rule.expected, Expected::List(_)) {
+            self.keys.claim_expected(key);
+        }
         let (rule, trace) = (&self.definition.rule, &mut self.keys.trace);
         value.clear();
         match rule.value.as_ref().filter(|_| !fit.is_unless).map(|operand| operand.value(event)) {
             Some(Value::Missing) => {
-                trace.without_value += 1;
+                trace.lack(Lack::Value, event.json.raw(), fit.steps);
                 return None;
             }
             found => found.into_iter().for_each(|found| found.write_canonical(value)),
         }
         let Some(field) = &rule.time_field else { return Some(event.context.time) };
         let own_time = Timestamp::read(&field.value(event), &event.scope.environment.zone);
-        trace.without_time += u64::from(own_time.is_none());
+        if own_time.is_none() {
+            trace.lack(Lack::Time, event.json.raw(), fit.steps);
+        }
         own_time
     }
 
@@ -78,7 +83,7 @@ impl<S: Shape> Keyed<S> {
     fn take(&mut self, event: &Subject<'_>, fit: Fit, occasion: &Occasion<'_>, scratch: &mut Scratch) {
         let Scratch { key, notes, value, harvest } = scratch;
         let own_time =
-            if self.fitting.has_extras { self.read_extras(event, fit, value) } else { Some(event.context.time) };
+            if self.fitting.has_extras { self.read_extras(event, fit, key, value) } else { Some(event.context.time) };
         let (Some(own_time), keys, now) = (own_time, &mut self.keys, occasion.now) else { return };
         keys.trace.unless += u64::from(fit.is_unless);
         positions(fit.steps).for_each(|step| keys.trace.steps[step].fitted += 1);
@@ -96,7 +101,9 @@ impl<S: Shape> Keyed<S> {
     #[inline(never)]
     fn take_by_steps(&mut self, event: &Subject<'_>, fitted: u64, occasion: &Occasion<'_>, scratch: &mut Scratch) {
         let keys = fitting::keys(&self.definition.rule, event, fitted);
-        self.keys.trace.without_key += u64::from(keys.is_empty());
+        if keys.is_empty() {
+            self.keys.trace.lack(Lack::Key, event.json.raw(), fitted);
+        }
         for (key, steps) in keys {
             scratch.key = key;
             self.take(event, Fit { steps, is_unless: false }, occasion, scratch);
@@ -152,7 +159,7 @@ impl<S: Shape> Matcher for Keyed<S> {
         } else if key::read(&self.fitting.by, event, &mut scratch.key) {
             self.take(event, fit, occasion, scratch);
         } else {
-            self.keys.trace.without_key += 1;
+            self.keys.trace.lack(Lack::Key, event.json.raw(), fit.steps);
         }
     }
 
@@ -205,9 +212,10 @@ impl<S: Shape> Matcher for Keyed<S> {
     }
 
     fn counters(&self) -> StateCounters {
-        let Trace { matches, suppressed, evicted, without_key, without_time, late, .. } = self.keys.trace;
+        let Trace { matches, suppressed, evicted, late, .. } = self.keys.trace;
+        let skipped = self.keys.trace.lacking(Lack::Key) + self.keys.trace.lacking(Lack::Time) + late;
         let (keys, state_bytes) = (self.keys.slots.len(), self.keys.state_bytes);
-        StateCounters { matches, skipped: without_key + without_time + late, suppressed, evicted, keys, state_bytes }
+        StateCounters { matches, skipped, suppressed, evicted, keys, state_bytes }
     }
 
     fn trace(&self) -> &Trace {

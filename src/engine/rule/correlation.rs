@@ -7,7 +7,7 @@ use super::steps::{self, Step, Surround};
 use super::{Emit, Expected, Filling, Role, ShapeKind, shape};
 use crate::document::{Checked, Item, Table};
 use crate::event::Micros;
-use crate::expr::{Aggregate, Bindings, Expr, Field, MatchBindings, Operand, Vocabulary};
+use crate::expr::{self, Aggregate, Bindings, Expr, Field, MatchBindings, Operand, Vocabulary};
 
 const MAX_KEY_FIELDS: usize = 16;
 /// Any of these makes a rule without a shape publish.
@@ -17,6 +17,7 @@ const STATE_KEYS: [&str; 6] = ["time_field", "lateness", "evidence", "max_keys",
 
 #[derive(Clone, Debug)]
 pub(crate) struct Correlation {
+    pub(in crate::engine) role: Role,
     pub(crate) shape: ShapeKind,
     /// For `holds`: its test, then `until`.
     pub(crate) steps: Vec<Step>,
@@ -34,7 +35,7 @@ pub(crate) struct Correlation {
     pub(crate) suppress: Option<Micros>,
     pub(in crate::engine) emit: Option<Emit>,
     /// Those of `having`, then those of `emit`.
-    pub(in crate::engine) aggregates: Vec<Aggregate>,
+    pub(crate) aggregates: Vec<Aggregate>,
     pub(in crate::engine) evidence: usize,
     pub(in crate::engine) limits: StateLimits,
 }
@@ -85,6 +86,7 @@ impl Correlation {
             emit: table.get("emit", |item| Emit::read(item, shape.own_field(), vocabulary, bindings))?,
             aggregates: aggregates.take(),
             evidence: table.get("evidence", |item| item.integer(0..=1_000_000))?.unwrap_or(100),
+            role,
             shape,
             steps,
             key_names,
@@ -111,6 +113,7 @@ impl Correlation {
     /// Whether the two differ at most in `emit`, and not in its aggregates.
     pub(super) fn continues(&self, earlier: &Self) -> bool {
         let Self {
+            role: _,
             shape,
             steps,
             key_names,
@@ -137,8 +140,22 @@ impl Correlation {
     }
 
     /// The fields that `having` and `emit` read, outside aggregates.
-    pub(in crate::engine) fn outcome_fields(&self) -> Vec<&Field> {
+    pub(crate) fn outcome_fields(&self) -> Vec<&Field> {
         self.having.iter().flat_map(Expr::fields).chain(self.emit.iter().flat_map(Emit::fields_read)).collect()
+    }
+
+    /// A test that every match passes, of `$count` and `$state`.
+    pub(crate) fn certainty(&self) -> Expr {
+        let count = match self.shape {
+            ShapeKind::Count { count, .. } => format!("== {count}"),
+            ShapeKind::Each | ShapeKind::Holds { .. } => "== 1".to_owned(),
+            ShapeKind::Changed => "== 2".to_owned(),
+            _ => ">= 0".to_owned(),
+        };
+        let state = if self.shape.own_field() == Some("state") { r#"== "raised""# } else { "== null" };
+        let of_match = Some(MatchBindings { key_names: &[], aggregates: &RefCell::default() });
+        let (source, vocabulary) = (format!("$count {count} and $state {state}"), Vocabulary::new(usize::MAX, None));
+        expr::parse(&source, &vocabulary, Bindings { of_match, ..Bindings::default() }).expect("the test is valid")
     }
 
     /// The `type` of the matches of the rule called `name`, unless it is filled in.

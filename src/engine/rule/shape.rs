@@ -64,9 +64,15 @@ pub(super) fn find_key(table: Table<'_>) -> Checked<Option<&'static str>> {
     }
     let is_misplaced =
         |(key, shapes): &(&str, &[&str])| table.item(key).is_some() && !shape.is_some_and(|own| shapes.contains(&own));
-    let Some((key, shapes)) = OPTIONS.into_iter().find(is_misplaced) else { return Ok(shape) };
+    let Some((key, shapes)) = OPTIONS.into_iter().filter(is_misplaced).min_by_key(|option| option.1.len()) else {
+        return Ok(shape);
+    };
     let message = shape.map_or(format!("`{key}` needs a shape"), |shape| format!("`{key}` does not go with `{shape}`"));
-    Err(table.problem(key, message).hint(format!("it belongs to `{}`", shapes.join("` or `"))))
+    let owners = match shapes {
+        [others @ .., last] if !others.is_empty() => format!("{}` or `{last}", others.join("`, `")),
+        _ => shapes.concat(),
+    };
+    Err(table.problem(key, message).hint(format!("it belongs to `{owners}`")))
 }
 
 fn read_period(item: &Item) -> Checked<Micros> {

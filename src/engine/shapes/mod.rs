@@ -147,6 +147,11 @@ pub(super) trait Shape: Send {
     /// Undoes [`arm`](Self::arm), unless the key has had an event or a match.
     fn disarm(&mut self, _: &mut Self::State, _: &mut Host<'_>) {}
 
+    /// Whether the key holds no event, as when it was armed and none has come.
+    fn is_unheard(_: &Self::State) -> bool {
+        false
+    }
+
     /// Takes any event of the key.
     #[inline]
     fn take(&mut self, state: &mut Self::State, host: &mut Host<'_>, turn: &Turn<'_>) {

@@ -203,6 +203,10 @@ impl<S: Shape> Shape for OwnTime<S> {
         self.rebook(state, host);
     }
 
+    fn is_unheard(state: &Self::State) -> bool {
+        state.room.is_none() && S::is_unheard(&state.inner)
+    }
+
     fn take(&mut self, state: &mut Self::State, host: &mut Host<'_>, turn: &Turn<'_>) {
         self.on_event(state, host, turn);
     }

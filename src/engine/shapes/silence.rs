@@ -37,6 +37,10 @@ impl Shape for Silence {
         host.timers.cancel(state.timer.take_if(|_| state.last.is_none()));
     }
 
+    fn is_unheard(state: &State) -> bool {
+        state.last.is_none()
+    }
+
     fn on_event(&mut self, state: &mut State, host: &mut Host<'_>, turn: &Turn<'_>) {
         if std::mem::take(&mut state.owes_all_clear) {
             host.report(&Found::alarm(Alarm::Cleared, turn.now, Some(turn.event)));

@@ -49,7 +49,7 @@ impl Stage {
             _ => format!("{} wait; the oldest waits", counted(attempts as u64, "attempt")),
         };
         let what = match self.times {
-            0 => format!("for step {} not to occur", numbers(self.forbidden)),
+            0 => format!("to match, unless step {} occurs first,", numbers(self.forbidden)),
             1 => format!("for step {}", numbers(self.awaited)),
             times => format!("for step {}, of which it has {copies} of {times},", numbers(self.awaited)),
         };

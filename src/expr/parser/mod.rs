@@ -73,7 +73,9 @@ pub(super) fn parse_embedded(
         let value = parser.junction("or")?;
         if parser.is("}") { Ok((value, parser.span.end)) } else { Err(parser.unexpected_after_operand("`}`")) }
     };
-    parse().map_err(|error| if error.hint.is_none() { error.hint("write `{{` for a brace") } else { error })
+    // Text that was meant as JSON, or that has no closing brace, is more likely no expression at all.
+    let is_likely_text = source[start..].trim_start().starts_with(['"', '}']) || !source[start..].contains('}');
+    parse().map_err(|error| if is_likely_text { error.hint("write `{{` for a brace") } else { error })
 }
 
 /// Parses the name of one field. Here a keyword is a field too.
