@@ -7,8 +7,7 @@ const UNANSWERED: &str =
     "rule = [{ name = 'lost', by = 'k', within = '5s', sequence = ['a', { where = 'b', absent = true }] }]";
 
 fn replay(config: &str, arguments: &[&str], input: impl AsRef<[u8]>) -> Finished {
-    let folder = Folder::new();
-    run(&[&["replay", "-c", &folder.write("rules.toml", config)], arguments].concat(), input)
+    run_with(config, &[&["replay"], arguments].concat(), input)
 }
 
 /// The minute and second of each output's time.

@@ -7,7 +7,7 @@ use super::{Finished, Folder, Process, Value, Wire, harken, run, wait_for};
 pub struct Daemon {
     pub process: Process,
     log: String,
-    folder: Folder,
+    pub folder: Folder,
 }
 
 fn configure(config: &str) -> Folder {
@@ -27,17 +27,24 @@ fn launch(command: &mut Command, folder: &Folder) -> (Process, String) {
 
 impl Daemon {
     pub fn start(config: &str) -> Self {
-        Self::start_with(&mut harken(&[]), config)
+        Self::start_beside(config, &[])
+    }
+
+    /// `files` are the names and contents of files in the configuration's folder.
+    pub fn start_beside(config: &str, files: &[(&str, &str)]) -> Self {
+        let folder = configure(config);
+        files.iter().for_each(|(name, content)| drop(folder.write(name, content)));
+        Self::start_in(folder, &mut harken(&[]))
     }
 
     /// `limits` are the options of one `ulimit`.
     pub fn start_limited(limits: &str, config: &str) -> Self {
         let script = format!(r#"ulimit {limits} && exec "$0" "$@""#);
-        Self::start_with(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_harken")]).env_clear(), config)
+        let arguments = ["-c", &script, env!("CARGO_BIN_EXE_harken")];
+        Self::start_in(configure(config), Command::new("sh").args(arguments).env_clear())
     }
 
-    fn start_with(command: &mut Command, config: &str) -> Self {
-        let folder = configure(config);
+    fn start_in(folder: Folder, command: &mut Command) -> Self {
         let (process, log) = launch(command, &folder);
         Self { process, log, folder }
     }
@@ -45,6 +52,18 @@ impl Daemon {
     /// Starts a daemon that has ended again. Only its Unix socket keeps its address.
     pub fn restart(&mut self) {
         (self.process, self.log) = launch(&mut harken(&[]), &self.folder);
+    }
+
+    /// Replaces the configuration that it was started with, and does not tell it.
+    pub fn rewrite(&self, config: &str) {
+        self.folder.write("b.toml", config);
+    }
+
+    /// Changes to `config`, and returns the reply to `RELOAD`.
+    #[track_caller]
+    pub fn reload(&self, config: &str) -> Value {
+        self.rewrite(config);
+        self.connect().ok("RELOAD")
     }
 
     pub fn stop(&mut self, signal: &str) -> Finished {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 pub use daemon::Daemon;
 pub use load::{Account, numbered};
-pub use process::{Finished, Folder, Process, harken, run};
+pub use process::{Finished, Folder, Process, harken, run, run_with};
 pub use serde_json::{Value, json};
 pub use wire::Wire;
 
@@ -60,6 +60,26 @@ pub fn table(values: &[Value], paths: &str) -> Value {
 
 fn at(value: &Value, path: &str) -> Value {
     value.pointer(&format!("/{path}")).cloned().unwrap_or_default()
+}
+
+/// The elements of an array, a line each.
+pub fn ndjson(events: Value) -> String {
+    events.as_array().unwrap().iter().map(|event| format!("{event}\n")).collect()
+}
+
+/// A time as the daemon writes it, in microseconds since the epoch.
+#[track_caller]
+pub fn micros(time: &Value) -> i64 {
+    time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_microsecond()
+}
+
+/// Any run of white space in `text` counts as one space, so that no layout is asserted.
+#[track_caller]
+pub fn assert_says(text: &str, parts: &[&str]) {
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    for part in parts {
+        assert!(words.contains(part), "no {part:?} in:\n{text}");
+    }
 }
 
 #[track_caller]

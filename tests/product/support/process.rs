@@ -74,6 +74,12 @@ pub fn run(arguments: &[&str], input: impl AsRef<[u8]>) -> Finished {
     process.finish()
 }
 
+/// As [`run`], with `-c` and a file called `rules.toml` that holds `config`.
+pub fn run_with(config: &str, arguments: &[&str], input: impl AsRef<[u8]>) -> Finished {
+    let folder = Folder::new();
+    run(&[arguments, &["-c", &folder.write("rules.toml", config)]].concat(), input)
+}
+
 impl Process {
     pub fn start(command: &mut Command) -> Self {
         Self::with_output(command, None)

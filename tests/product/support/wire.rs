@@ -92,6 +92,17 @@ impl Wire {
         std::iter::repeat_with(|| self.read()).take_while(|line| line["ok"] != "SYNC").collect()
     }
 
+    /// Returns once `duration` has passed on the daemon's clock, with all lines until then. They
+    /// include those of every timer that was due by then.
+    pub fn outlast(&mut self, duration: &str) -> Vec<Value> {
+        self.send(format!(r#"SUB {{"id":"outlast","where":"false","silence":"{duration}"}}"#));
+        let mut lines: Vec<Value> =
+            std::iter::repeat_with(|| self.read()).take_while(|line| line["sub"] != "outlast").collect();
+        lines.retain(|line| line["id"] != "outlast");
+        lines.extend(self.drain());
+        lines
+    }
+
     /// Sends lines that must get no answer, and waits until they are in the order.
     #[track_caller]
     pub fn publish(&mut self, events: impl AsRef<[u8]>) -> Value {
