@@ -53,7 +53,11 @@ fn events(words: &str) -> Vec<Value> {
 
 impl Case {
     fn input(&self) -> String {
-        events(&self.events).iter().map(|event| format!("{event}\n")).collect()
+        ndjson(events(&self.events).into())
+    }
+
+    fn has_timers(&self) -> bool {
+        ["within", "silence", "for", "suppress"].iter().any(|key| self.rule.contains_key(*key))
     }
 
     /// Each match's events and time.
@@ -105,11 +109,40 @@ fn rules_give_their_matches_in_replay() {
 #[test]
 fn rules_without_timers_give_their_matches_as_subscriptions() {
     let daemon = Daemon::start("");
-    let has_timers =
-        |case: &Case| ["within", "silence", "for", "suppress"].iter().any(|key| case.rule.contains_key(*key));
-    for case in cases().into_iter().filter(|case| !has_timers(case)) {
+    for case in cases().into_iter().filter(|case| !case.has_timers()) {
         let mut consumer = daemon.consumer("tcp", json!(case.rule));
         daemon.publish(case.input());
         assert_eq!(column(&consumer.drain(), "event/events"), column(&case.expected(), "events"), "{}", case.name);
+    }
+}
+
+/// A case's second lasts 10 ms here, since timers that no later event passes take real time.
+#[test]
+fn rules_with_timers_give_their_matches_as_subscriptions_on_the_events_own_time() {
+    let daemon = Daemon::start("");
+    let shrunk = |micros: i64| START_SECONDS * 1_000_000 + (micros - START_SECONDS * 1_000_000) / 100;
+    // A key that has never spoken has no time of its own.
+    for case in cases().into_iter().filter(|case| case.has_timers() && !case.rule.contains_key("expect_keys")) {
+        let mut spec = json!(case.rule);
+        spec["time_field"] = json!("own");
+        for value in spec.as_object_mut().unwrap().values_mut() {
+            if let Some(seconds) = value.as_str().and_then(|text| text.strip_suffix('s')?.parse::<u32>().ok()) {
+                *value = json!(format!("{}ms", seconds * 10));
+            }
+        }
+        let with_own_time = |events: &Value| -> Value {
+            let mut events = events.as_array().unwrap().clone();
+            events
+                .iter_mut()
+                .for_each(|event| event["own"] = shrunk(event["time"].as_i64().unwrap() * 1_000_000).into());
+            events.into()
+        };
+        let mut consumer = daemon.consumer("tcp", spec);
+        daemon.publish(ndjson(with_own_time(&events(&case.events).into())));
+        let found = consumer.outlast("110ms");
+        let found = found.iter().map(|line| (line["event"]["events"].clone(), micros(&line["event"]["time"])));
+        let expected = case.expected();
+        let expected = expected.iter().map(|found| (with_own_time(&found["events"]), shrunk(micros(&found["time"]))));
+        assert_eq!(Vec::from_iter(found), Vec::from_iter(expected), "{}", case.name);
     }
 }
