@@ -130,7 +130,11 @@ impl Matching {
     pub(super) fn change_edition(&mut self, edition: Arc<Edition>, latest: Seq, now: Moment, outlets: &mut Outlets) {
         self.fire(latest, now, usize::MAX, outlets);
         let before = std::mem::replace(&mut self.edition, edition);
-        for &number in self.lists.keys() {
+        let affected: Vec<u32> = match before.environment.zone == self.edition.environment.zone {
+            true => self.lists.keys().copied().collect(),
+            false => (0..self.members.len() as u32).collect(),
+        };
+        for number in affected {
             let occasion = Occasion { now, latest, environment: &self.edition.environment };
             self.matchers.expect(number, Some(&before.environment), &occasion);
         }

@@ -44,19 +44,19 @@ impl Sought {
         values.into_iter().collect::<Option<_>>().map(Self).ok_or_else(mismatch)
     }
 
-    /// The key as it is, with its numerals as numbers, and with its numbers as strings.
+    /// The key as it is, then with each value as a number or as a string. Fields from the eighth
+    /// on change together, which bounds the look-ups.
     pub(super) fn spellings(&self) -> impl Iterator<Item = Vec<u8>> {
-        let typed = |value: &Constant| match value {
+        const FREE_FIELDS: usize = 8;
+        let other = |value: &Constant| match value {
             Constant::Text(text) => Constant::spelled(&String::from_utf8_lossy(text)).unwrap_or_else(|| value.clone()),
-            other => other.clone(),
+            typed => Constant::Text(typed.value().canonical().into()),
         };
-        let as_text = |value: &Constant| match value {
-            Constant::Text(_) => value.clone(),
-            other => Constant::Text(other.value().canonical().into()),
-        };
-        let spellings: [Vec<Constant>; 3] =
-            [self.0.clone(), self.0.iter().map(typed).collect(), self.0.iter().map(as_text).collect()];
-        spellings.into_iter().map(|values| of(values.iter().map(Constant::scalar)))
+        let others: Vec<Constant> = self.0.iter().map(other).collect();
+        (0..1_usize << self.0.len().min(FREE_FIELDS)).map(move |mask| {
+            let choose = |at: usize| if mask >> at.min(FREE_FIELDS - 1) & 1 == 0 { &self.0[at] } else { &others[at] };
+            of((0..others.len()).map(|at| choose(at).scalar()))
+        })
     }
 }
 

@@ -38,7 +38,8 @@ pub(super) struct Scratch {
 }
 
 pub(super) trait Matcher: Send {
-    /// Arms the keys that are expected now, and were not in the environment `before`.
+    /// Arms the keys that are expected now, and were not in the environment `before`, and follows
+    /// a change of zone since that.
     fn expect(&mut self, before: Option<&Environment>, occasion: &Occasion<'_>);
     /// Timers that report and are due must have been fired.
     fn on_event(&mut self, event: &Subject<'_>, occasion: &Occasion<'_>, scratch: &mut Scratch);

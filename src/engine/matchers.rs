@@ -108,7 +108,7 @@ impl Matchers {
     }
 
     /// Starts a member's ticks and arms its expected keys. If it was started in the environment
-    /// `before`, follows the changes to its list of keys instead.
+    /// `before`, follows the changes to its list of keys and its zone instead.
     pub(crate) fn expect(&mut self, member: u32, before: Option<&Environment>, occasion: &Occasion<'_>) {
         if self.get(member).is_some() {
             self.with(member, |matcher, _| matcher.expect(before, occasion));

@@ -6,8 +6,8 @@ use crate::engine::{Part, Published, RuleSet, Source, Written};
 use crate::event::{Value, text};
 use crate::expr::{self, Clause, Expr, Field, Operand, Subject};
 
-/// How many clauses an event passes, then how many of the fields it has.
-type Closeness = (usize, usize);
+/// How many clauses an event passes, then how many of the fields it has, then how many it nearly has.
+type Closeness = (usize, usize, usize);
 
 struct Watch {
     part: Part,
@@ -40,7 +40,13 @@ impl Watch {
         }
         if self.is_needed && !self.is_passed {
             let passed = self.clauses.iter().filter(|clause| clause.test.passes(event)).count();
-            let closeness = (passed, self.test.fields().iter().filter(|field| field.exists(event)).count());
+            let (has, lacks): (Vec<&Field>, Vec<&Field>) =
+                self.test.fields().into_iter().partition(|field| field.exists(event));
+            let has_similar = |field: &&&Field| {
+                let name = field.name();
+                event.json.children().any(|own| expr::likely(&name, [&*String::from_utf8_lossy(&own.key())]).is_some())
+            };
+            let closeness = (passed, has.len(), lacks.iter().filter(has_similar).count());
             if self.closest.as_ref().is_none_or(|closest| closeness > closest.0) {
                 let part =
                     if let Part::Step(_) = self.part { self.part.to_string() } else { format!("`{}`", self.part) };

@@ -206,7 +206,7 @@ impl Failure {
             Cause::Expression(Mistake::Syntax) => ErrorCode::BadExpression,
             Cause::Expression(Mistake::TooLarge) => ErrorCode::TooLarge,
             Cause::Expression(Mistake::TooDeep) => ErrorCode::TooDeep,
-            Cause::Setting if matches!(verb, Verb::Sub | Verb::Explain) => ErrorCode::BadRule,
+            Cause::Setting if verb == Verb::Sub => ErrorCode::BadRule,
             Cause::Setting => ErrorCode::BadCommand,
         };
         Self::new(code, problem.one_line())

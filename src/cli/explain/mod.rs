@@ -93,6 +93,9 @@ impl Explain {
             }
             (None, config, Some((source, files))) => {
                 let config = config.as_ref().map_or_else(|| Ok(Config::default()), Config::load)?;
+                if files.iter().any(|file| file.trim_start().starts_with('{') && !Path::new(file).exists()) {
+                    return Err(Exit::Usage("error: an event on the command line needs -e before it".to_owned()));
+                }
                 if config.rules.names.find(&Name { text: source.clone(), span: 0..0 }).is_ok() {
                     say(format!(
                         "warning: `{source}` is read as an expression; to explain the rule, write --rule {source}"

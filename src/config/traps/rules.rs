@@ -7,7 +7,7 @@ use crate::config::{Config, Reader};
 use crate::document::Problem;
 use crate::engine::{Part, Rule, RuleSet, ShapeKind, Source};
 use crate::event::Path;
-use crate::expr::{Comparison, Constant, Expr, Field, Operand, Test};
+use crate::expr::{Clause, Comparison, Constant, Expr, Field, Operand, Test};
 
 pub(super) fn in_shape(rule: &Rule) -> Vec<Problem> {
     let at = |key: &str, message: String| Problem::new(message, rule.place(key).unwrap_or_default());
@@ -124,6 +124,11 @@ impl<'a> Types<'a> {
     pub(super) fn unreachable(&self, position: usize, tests: &[Dissected]) -> Vec<Problem> {
         let (upstream, mut problems) = (self.upstream(position), Vec::new());
         for (test, clause) in tests.iter().flat_map(|test| test.clauses.iter().map(move |clause| (test, clause))) {
+            let negates =
+                |outer: &&Clause| matches!(outer.test, Expr::Not(_)) && outer.span.contains(&clause.span.start);
+            if test.clauses.iter().filter(negates).count() % 2 == 1 {
+                continue;
+            }
             let (field, values) = match &clause.test {
                 Expr::Test(Operand::Field(field @ Field::Event(_)), Test::Compare(Comparison::Equal, value)) => {
                     (field.name(), std::slice::from_ref(value))

@@ -278,7 +278,9 @@ impl Pass<'_> {
             }
             Command::Explain(question) => {
                 let explanation = session.hub.broker.explain(&question);
-                Reply::Explain(Box::new(explanation.map_err(|problem| Failure::from_problem(&problem, Verb::Explain))?))
+                Reply::Explain(Box::new(
+                    explanation.map_err(|problem| Failure::new(ErrorCode::BadRule, problem.one_line()))?,
+                ))
             }
         };
         session.reply(reply.encode());

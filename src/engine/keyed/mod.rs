@@ -123,6 +123,12 @@ impl<S: Shape> Keyed<S> {
 
 impl<S: Shape> Matcher for Keyed<S> {
     fn expect(&mut self, before: Option<&Environment>, occasion: &Occasion<'_>) {
+        let has_new_zone = before.is_some_and(|before| before.zone != occasion.environment.zone);
+        if let Some(link) = (has_new_zone && self.fitting.by.is_empty()).then(|| self.keys.slot(&[], false)).flatten() {
+            let follow =
+                |shape: &mut S, state: &mut S::State, host: &mut Host<'_>| shape.follow_zone(state, host, occasion.now);
+            self.keys.run(link, (&self.needs, occasion, &mut Harvest::default()), follow);
+        }
         let is_unchanged = |before: &Environment| match &self.definition.rule.expected {
             Expected::Keys(_) => true,
             Expected::List(name) => before.has_same_list(occasion.environment, name),

@@ -31,7 +31,7 @@ enum KeyForm {
     Empty,
 }
 
-pub(super) fn listed(rule: &Correlation) -> Option<usize> {
+fn listed(rule: &Correlation) -> Option<usize> {
     (!matches!(rule.shape, ShapeKind::Summarize { .. })).then_some(rule.evidence)
 }
 

@@ -88,10 +88,7 @@ impl Needs {
             aggregates,
             first_text: read.iter().any(|field| matches!(field, Field::Named(named) if named.slot == FIRST_SLOT)),
             // Even if `emit` reads none now, since a reload may change that and keep the state.
-            text: form::listed(rule).is_some_and(|events| events > 0)
-                || rule.emit.is_some()
-                || rule.having.is_some()
-                || linked.count() > 0,
+            text: rule.evidence > 0 || rule.emit.is_some() || rule.having.is_some() || linked.count() > 0,
             origin: read.iter().any(|field| matches!(field, Field::Meta(_))),
             listable_depth: limits.depth.saturating_sub(LEVELS_ADDED),
         }

@@ -9,6 +9,9 @@ use crate::engine::report::{Found, Kept};
 use crate::event::Micros;
 use crate::sys::prefetch;
 
+/// However few a match lists, since a reload may give the rule an `emit` that reads `$first`.
+const KEPT_TEXTS: usize = 100;
+
 pub(in crate::engine) struct Count {
     pub(in crate::engine) count: usize,
     pub(in crate::engine) evidence: usize,
@@ -81,7 +84,8 @@ impl Shape for Count {
             return self.clear(state, host, Ending::Match);
         }
         // A large count holds only the texts that its match can list.
-        if let Some(unlisted) = state.events.len().checked_sub(self.evidence.max(1)).filter(|_| !host.needs.first_text)
+        if let Some(unlisted) =
+            state.events.len().checked_sub(self.evidence.max(KEPT_TEXTS)).filter(|_| !host.needs.first_text)
         {
             state.bytes -= state.events[unlisted].event.forget_text();
         }

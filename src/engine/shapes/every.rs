@@ -34,6 +34,13 @@ impl Shape for Every {
             Some(host.timers.set(host.key, Timer::after(self.period.end(now, &host.environment.zone), host.cause)));
     }
 
+    fn follow_zone(&mut self, timer: &mut Option<Link>, host: &mut Host<'_>, now: Moment) {
+        if self.period.is_days() {
+            host.timers.cancel(timer.take());
+            self.arm(timer, host, now);
+        }
+    }
+
     fn on_event(&mut self, _: &mut Option<Link>, _: &mut Host<'_>, _: &Turn<'_>) {}
 
     /// `now` is when the tick was due, however late it runs, so ticks do not drift.

@@ -147,6 +147,9 @@ pub(super) trait Shape: Send {
     /// Undoes [`arm`](Self::arm), unless the key has had an event or a match.
     fn disarm(&mut self, _: &mut Self::State, _: &mut Host<'_>) {}
 
+    /// The time zone has changed, and the rule has no `by`.
+    fn follow_zone(&mut self, _: &mut Self::State, _: &mut Host<'_>, _now: Moment) {}
+
     /// Whether the key holds no event, as when it was armed and none has come.
     fn is_unheard(_: &Self::State) -> bool {
         false

@@ -14,11 +14,15 @@ const FIRST_MONDAY: Date = Date::constant(1970, 1, 5);
 pub(in crate::engine) struct Period(pub(in crate::engine) Micros);
 
 impl Period {
+    pub(super) fn is_days(self) -> bool {
+        self.0.0 % DAY == 0
+    }
+
     /// The end of the period that `now` lies in, on the engine's clock. Whole days end at
     /// midnight in `zone`; other periods, at multiples of their length since the epoch.
     pub(super) fn end(self, now: Moment, zone: &TimeZone) -> Micros {
         let (length, wall) = (self.0.0, now.wall.0);
-        let midnight = (length % DAY == 0).then(|| next_midnight(now.wall, length / DAY, zone)).flatten();
+        let midnight = self.is_days().then(|| next_midnight(now.wall, length / DAY, zone)).flatten();
         let end = midnight.filter(|&end| end > now.wall).unwrap_or(Timestamp((wall.div_euclid(length) + 1) * length));
         now.at_wall(end).engine
     }

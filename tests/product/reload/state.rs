@@ -34,7 +34,7 @@ fn edits_to_description_spelling_or_emit_keep_the_state() {
 fn a_new_emit_reads_earlier_events_that_the_match_does_not_list() {
     let steps = "[{ where = 'n == 1', as = 'a' }, 'n == 2', 'n == 3']";
     for shape in [format!("sequence = {steps}"), format!("all = {steps}")] {
-        let keys = format!("{shape}\nevidence = 0");
+        let keys = format!("{shape}\nevidence = 1");
         let (fate, found) = edit(&keys, &format!("{keys}\nemit.note = '{{$first.n}} {{$a.n}} {{n}}'"));
         assert_eq!((fate, column(&found, "note")), ("kept", json!(["1 1 3"])), "{keys}");
     }
