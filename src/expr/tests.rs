@@ -3,14 +3,21 @@
 use super::*;
 use crate::event::{Context, EventBuffer, EventLimits, Seq, Supplier, Timestamp};
 
+/// Central European time, and one list.
+fn environment() -> Environment {
+    let list = List::parse("root\n22\n10.0.0.0/8").unwrap();
+    let zone = jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+    Environment { zone, lists: [("known".to_owned(), list.into())].into() }
+}
+
 fn passes(expression: &str, event: &str) -> bool {
     let mut buffer = EventBuffer::default();
     buffer.push(event.as_bytes(), EventLimits::HIGHEST).unwrap();
     let supplier = Supplier { name: Some("pump".into()), peer: None };
     let context = Context { seq: Seq(7), time: Timestamp(1_500_000), supplier: &supplier, ..Context::NONE };
-    parse(expression, &Vocabulary::new(1 << 16, None), Default::default())
-        .unwrap()
-        .passes(&Subject::bare(buffer.get(0), context))
+    let environment = environment();
+    let subject = Subject { json: buffer.get(0), context, scope: &environment.scope() };
+    parse(expression, &Vocabulary::new(1 << 16, None), Default::default()).unwrap().passes(&subject)
 }
 
 #[track_caller]
@@ -152,6 +159,46 @@ fn dollar_fields_read_the_context() {
 }
 
 #[test]
+fn time_reads_any_spelling_as_seconds() {
+    check(
+        r#"{"utc":"2027-01-15T08:00:00.25Z","local":"2027-01-15 09:00:00","millis":1800000000250,"a":[1]}"#,
+        &["time(utc) == 1800000000.25", "time(local) == 1800000000", "time(millis) == time(utc)", "time($time) == 1.5"],
+        &["exists(time('soon'))", "exists(time(a))", "exists(time(nothing))", "exists(hour(true))", "weekday(a) > 0"],
+    );
+}
+
+#[test]
+fn hour_and_weekday_are_local() {
+    for (time, hour, weekday) in [
+        ("2027-01-17T22:59:59Z", 23, 7),
+        ("2027-01-17T23:00:00Z", 0, 1),
+        ("2027-03-28T00:59:59Z", 1, 7),
+        ("2027-03-28T01:00:00Z", 3, 7),
+        ("2027-10-31T00:30:00Z", 2, 7),
+        ("2027-10-31T01:30:00Z", 2, 7),
+        ("2027-07-01T12:00:00", 12, 4),
+        ("1969-12-31T12:00:00Z", 13, 3),
+    ] {
+        let test = |time: &str| format!("hour({time}) == {hour} and weekday({time}) == {weekday}");
+        check(&format!(r#"{{"t":"{time}"}}"#), &[&test("t"), &test("time(t)")], &[]);
+    }
+}
+
+#[test]
+fn a_named_list_is_a_set_like_any_other() {
+    let within = |field: &str| format!("{field} in list('known')");
+    let outside = |field: &str| format!("{field} not in list('known')");
+    let event = r#"{"user":"root","port":22.0,"ip":"10.1.2.3","some":["x",["22"]],"loud":"ROOT","none":[]}"#;
+    for field in ["user", "port", "ip", "some", "lower(loud)"] {
+        check(event, &[&within(field)], &[&outside(field)]);
+    }
+    for field in ["loud", "none", "port + 1"] {
+        check(event, &[&outside(field)], &[&within(field)]);
+    }
+    check(event, &[], &[&within("nothing"), &outside("nothing")]);
+}
+
+#[test]
 fn keywords_of_text_tests_and_functions_can_be_fields() {
     check(r#"{"like":1,"len":2,"@t":3,"a-1":4}"#, &["like == 1", "len in[2]", "@t == 3", "a-1 == 4"], &[]);
 }
@@ -173,8 +220,13 @@ fn errors_point_at_their_place() {
         ("upper(a) == 1", "upper", "unknown function `upper`", "the functions are"),
         ("é == “x”", "“", "unexpected `“`", "use straight quotes"),
         ("(a == 1", "", "expected `)`, found the end", ""),
+        ("a in list('knwon')", "'knwon'", "unknown list `knwon`", "did you mean `known`?"),
+        ("a in list('x')", "'x'", "unknown list `x`", "define it in the configuration"),
+        ("a in list 'known'", "'known'", "expected `(`", "write `in list("),
+        ("list('known')", "list", "unknown function `list`", "write `field in list("),
     ] {
-        let error = parse(expression, &Vocabulary::new(100, None), Default::default()).unwrap_err();
+        let error =
+            parse(expression, &Vocabulary::new(100, Some(&environment().lists)), Default::default()).unwrap_err();
         assert_eq!(&expression[error.span], at, "{expression}");
         assert!(error.message.starts_with(message), "{expression}: {}", error.message);
         assert!(error.hint.as_deref().unwrap_or("").starts_with(hint), "{expression}: {:?}", error.hint);
