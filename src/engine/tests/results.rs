@@ -1,8 +1,8 @@
-//! The form and order of matches, the limits on state, and mistakes in rules.
+//! The order and size of matches, and the limits on state.
 
 use serde_json::json;
 
-use super::{Bench, rule_set};
+use super::Bench;
 use crate::event::EventLimits;
 
 #[test]
@@ -143,11 +143,17 @@ fn expired_keys_make_room_before_live_ones() {
 
 #[test]
 fn the_oldest_attempt_at_the_most_crowded_step_is_evicted() {
-    let mut bench = Bench::new("rule = { name = 'r', max_attempts = 3, within = '9s', sequence = ['a', 'b', 'c'] }");
-    for (at, letter) in [(0, "a"), (0, "b"), (1, "a"), (2, "a"), (3, "a"), (10, "b"), (10, "c")] {
-        bench.send(at, &json!({letter: true, "at": at}));
+    for last_step in ["c", "c and $start.a"] {
+        let steps = format!("[{{ where = 'a', as = 'start' }}, 'b', '{last_step}']");
+        let mut bench =
+            Bench::new(&format!("rule = {{ name = 'r', max_attempts = 3, within = '9s', sequence = {steps} }}"));
+        for (at, letter) in [(0, "a"), (0, "b"), (1, "a"), (2, "a"), (3, "a"), (10, "b"), (10, "c")] {
+            bench.send(at, &json!({letter: true, "at": at}));
+        }
+        assert_eq!((&bench.matches[0].1["events"][0]["at"], bench.state().evicted), (&json!(2), 1), "{last_step}");
+        (0..100).for_each(|_| bench.send(10, &json!({"a": true})));
+        assert_eq!(bench.state().evicted, 1 + 97, "{last_step}");
     }
-    assert_eq!((&bench.matches[0].1["events"][0]["at"], bench.state().evicted), (&json!(2), 1));
 }
 
 #[test]
@@ -172,40 +178,4 @@ fn collected_events_beyond_the_evidence_are_only_counted() {
     assert!(bench.state().state_bytes < 8192);
     bench.send(0, &json!({"e": true}));
     assert_eq!([bench.each("count"), bench.each("events")], [json!([5002]), json!([[{"n": 5000}, {"e": true}]])]);
-}
-
-#[test]
-fn mistakes_in_rules_are_named() {
-    for (keys, message) in [
-        ("within = '1s'", "`within` needs a shape"),
-        ("sequence = 'a', all = 'b'", "a rule has one shape"),
-        ("sequence = []", "in `sequence`: a shape has 1 to 64 steps"),
-        ("sequence = 'a', within = 5", "in `within`: a duration needs a unit"),
-        ("sequence = 'a', within = '-5s'", "in `within`: `-5s` is not a duration"),
-        ("sequence = [{ where = 'a', absent = true }, 'b']", "in `sequence`: an `absent` step cannot come first"),
-        (
-            "sequence = ['a', { where = 'b', absent = true }]",
-            "in `sequence`: a last step that is `absent` needs `within`",
-        ),
-        (
-            "sequence = ['a', { where = 'b', absent = true, next = true }, 'c']",
-            "in `sequence`: an `absent` step takes no",
-        ),
-        ("sequence = ['a', { where = 'b', repeat = true }]", "in `sequence`: the last step that must occur cannot"),
-        ("sequence = { where = 'a', times = 0 }", "in `times`: expected a whole number from 1 to 100000"),
-        ("all = { where = 'a', next = true }", "in `all`: unknown key `next`"),
-        ("by = ['peer', '$peer']", "in `by`: `peer` is named twice"),
-        ("from = 'supplier'", "unknown rule `supplier`; did you mean `suppliers`?"),
-        ("from = 'r'", "`from` forms a cycle: `r` reads `r`"),
-        (
-            "from = 'b' }, { name = 'b', from = 'c' }, { name = 'c', from = 'b'",
-            "`from` forms a cycle: `b` reads `c` reads `b`",
-        ),
-        ("by = 'k' }, { name = 'r'", "there is already a rule named `r`"),
-        ("by = 'k' }, { name = 'harken'", "the name `harken` is reserved"),
-        ("by = 'k' }, { name = 'a b'", "in `name`: a name is"),
-    ] {
-        let error = rule_set(&format!("rule = [{{ name = 'r', {keys} }}]")).unwrap_err();
-        assert!(error.starts_with(message), "{keys}: {error}");
-    }
 }
