@@ -63,4 +63,7 @@ impl Context<'static> {
     /// For an event that no daemon has seen.
     pub(crate) const NONE: Self =
         Self { seq: Seq(0), time: Timestamp(0), lane: LaneId(0), lane_name: "normal", supplier: Supplier::NOBODY };
+    /// For an event of which none of this was kept. Each of its `$` fields is missing.
+    pub(crate) const FORGOTTEN: Self =
+        Self { seq: Seq(u64::MAX), time: Timestamp(i64::MIN), lane_name: "", ..Self::NONE };
 }

@@ -217,6 +217,9 @@ impl Named {
 impl Meta {
     fn value<'a>(self, context: &Context<'a>) -> Value<'a> {
         match self {
+            Self::Seq if context.seq == Context::FORGOTTEN.seq => Value::Missing,
+            Self::Time if context.time == Context::FORGOTTEN.time => Value::Missing,
+            Self::Lane if context.lane_name.is_empty() => Value::Missing,
             Self::Seq => Value::Number(Number::from_i128(context.seq.0.into())),
             Self::Time => Value::Number(seconds(context.time)),
             Self::Supplier => context.supplier.name.as_deref().map_or(Value::Missing, Value::text),

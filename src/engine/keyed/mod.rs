@@ -104,6 +104,11 @@ impl<S: Shape> Keyed<S> {
         if keys.is_empty() {
             self.keys.trace.lack(Lack::Key, event.json.raw(), fitted);
         }
+        // An event without a time is counted once, not for each key.
+        let fit = Fit { steps: fitted, is_unless: false };
+        if keys.len() > 1 && self.read_extras(event, fit, &[], &mut scratch.value).is_none() {
+            return;
+        }
         for (key, steps) in keys {
             scratch.key = key;
             self.take(event, Fit { steps, is_unless: false }, occasion, scratch);

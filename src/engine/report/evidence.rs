@@ -80,12 +80,12 @@ impl<'a> Evidence<'a> {
     }
 
     /// As it was when the event arrived, as far as that was noted.
-    pub(in crate::engine) fn context(&self, otherwise: Context<'a>) -> Context<'a> {
+    pub(in crate::engine) fn context(&self) -> Context<'a> {
         match self.notes.and_then(|notes| notes.origin.as_deref()) {
             Some(Origin { seq, time, lane_name, supplier }) => {
                 Context { seq: *seq, time: *time, lane: self.lane, lane_name, supplier }
             }
-            None => otherwise,
+            None => Context::FORGOTTEN,
         }
     }
 }

@@ -58,8 +58,23 @@ impl Form {
     /// this order: the oldest events, emitted fields, the key's repeat, and the key.
     pub(super) fn write(&self, key: &[u8], found: &Found<'_>, subject: Option<&Subject<'_>>, out: &mut Vec<u8>) {
         let start = out.len();
+        if !self.write_sparing(0, (key, found), subject, out) {
+            out.truncate(start);
+            self.write_sparing(TRUNCATED.len(), (key, found), subject, out);
+        }
+    }
+
+    /// Keeps `spare_bytes` free for the mark. False if something did not fit.
+    fn write_sparing(
+        &self,
+        spare_bytes: usize,
+        (key, found): (&[u8], &Found<'_>),
+        subject: Option<&Subject<'_>>,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        let start = out.len();
         let end = start.saturating_add(self.limits.bytes);
-        let tail_bytes = self.listed.map_or(0, |_| EVENTS.len() + b"]".len()) + TRUNCATED.len() + b"}".len();
+        let tail_bytes = self.listed.map_or(0, |_| EVENTS.len() + b"]".len()) + spare_bytes + b"}".len();
         let room = EventLimits { bytes: end.saturating_sub(tail_bytes), depth: self.limits.depth - 1 };
         out.extend_from_slice(br#"{"type":"#);
         let mut is_whole = self.write_type(subject, EventLimits { bytes: start + self.limits.bytes / 2, ..room }, out);
@@ -77,6 +92,7 @@ impl Form {
         }
         out.extend_from_slice(if is_whole { b"" } else { TRUNCATED });
         out.push(b'}');
+        is_whole
     }
 
     /// False if the emitted type did not fit, and the rule's name stands in.

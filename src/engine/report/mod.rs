@@ -203,8 +203,8 @@ impl Reading {
             .chain(self.places.iter().map(aggregate))
             .collect();
 
-        let of_timer = Context { time: found.at.wall, ..Context::NONE };
-        let context = last.map_or(of_timer, |last| last.context(of_timer));
+        let of_timer = Context { seq: Context::FORGOTTEN.seq, time: found.at.wall, ..Context::NONE };
+        let context = last.map_or(of_timer, Evidence::context);
         let scope = Scope { environment, named: &named, computed: &computed };
         look(&Subject { json: self.scanned.get(0), context, scope: &scope })
     }

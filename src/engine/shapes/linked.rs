@@ -11,7 +11,7 @@ use crate::engine::chain::Link;
 use crate::engine::report::{Found, Kept, Totals};
 use crate::engine::rule::Correlation;
 use crate::engine::{Ending, positions};
-use crate::event::{Context, EventBuffer, EventLimits, Json, Micros, Moment, Node};
+use crate::event::{EventBuffer, EventLimits, Json, Micros, Moment, Node};
 use crate::expr::{Expr, Scope, Subject};
 use crate::sys::prefetch;
 
@@ -183,7 +183,7 @@ impl Linked {
 
     /// Applies the event to each attempt. True if one is complete, and has been reported.
     fn visit(&self, state: &mut State, host: &mut Host<'_>, turn: &Turn<'_>, event: &Arc<Shared>) -> bool {
-        let context = turn.event.context(Context::NONE);
+        let context = turn.event.context();
         let subject = Subject { json: self.scanned.get(0), context, scope: &host.environment.scope() };
         let (mut used, mut is_complete) = (0, false);
         // Taken from the front and put back at the end, which keeps their order.

@@ -156,7 +156,7 @@ impl<S: Shape> OwnTime<S> {
             .clock
             .filter(|_| S::bytes(&state.inner) == 0)
             .map(|clock| (Timer::after(clock.set.plus(self.linger).plus(self.lateness), host.cause), Due::Forgetting));
-        let next = event.into_iter().chain(timer).min_by_key(|due| due.0).or(forgetting);
+        let next = event.into_iter().chain(timer).min_by_key(|due| due.0.deadline).or(forgetting);
         let next =
             next.map(|(timer, due)| (if timer.time() < now { Timer::after(now, host.cause) } else { timer }, due));
         let before = std::mem::replace(&mut state.booked, next);

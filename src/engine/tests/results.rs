@@ -134,6 +134,14 @@ fn the_least_recently_used_key_is_evicted_and_its_timer_does_not_fire() {
 }
 
 #[test]
+fn a_large_event_that_displaces_only_expired_keys_evicts_nothing() {
+    let mut bench = Bench::new("rule = { name = 'r', by = 'k', max_memory = '8KiB', within = '5s', count = 2 }");
+    (0..20).for_each(|key| bench.send(0, &json!({"k": key})));
+    bench.send(6, &json!({"k": "large", "pad": "x".repeat(7000)}));
+    assert_eq!(bench.state().evicted, 0);
+}
+
+#[test]
 fn expired_keys_make_room_before_live_ones() {
     let mut bench = Bench::new("rule = { name = 'r', by = 'k', max_keys = 9, within = '5s', sequence = ['a', 'b'] }");
     (0..9).for_each(|key| bench.send(0, &json!({"a": true, "k": key})));

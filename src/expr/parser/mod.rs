@@ -161,7 +161,7 @@ impl<'a> Parser<'a> {
         match operand {
             Operand::Truth(test) => Ok(*test),
             Operand::Constant(Constant::Bool(truth)) => Ok(Expr::Constant(truth)),
-            Operand::Field(_) => {
+            Operand::Field(ref field) if self.can_be_true(field) => {
                 let operands = self.side(start, &operand).into_iter().collect();
                 let test = Expr::Test(operand, Test::Compare(Comparison::Equal, Constant::Bool(true)));
                 Ok(self.clause(start, test, operands))

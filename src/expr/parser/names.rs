@@ -27,6 +27,12 @@ impl<'a> Parser<'a> {
         in_key.map_or(Field::Event(path), |position| Field::Computed(MATCH_VALUES.len() + position))
     }
 
+    /// Of a match's computed values, only its key's fields can.
+    pub(super) fn can_be_true(&self, field: &Field) -> bool {
+        let key_fields = self.of_match().map_or(0, |bound| bound.key_names.len());
+        !matches!(field, Field::Computed(slot) if !(MATCH_VALUES.len()..MATCH_VALUES.len() + key_fields).contains(slot))
+    }
+
     pub(super) fn dollar(&self, name: &str, path: Option<Path>, span: Range<usize>) -> Parsed<Field> {
         let meta = Meta::ALL.into_iter().find(|meta| meta.name() == name).map(Field::Meta);
         let computed = MATCH_VALUES.iter().position(|known| *known == name).map(Field::Computed);

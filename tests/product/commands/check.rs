@@ -27,10 +27,39 @@ fn assert_no_warning(config: &str) {
 #[test]
 fn a_bare_word_where_a_string_was_meant() {
     assert_warns_once(&rule("where = 'level == error'"), 3, &["`error`", "\"error\""]);
-    assert_warns_once(&rule("by = 'ip'\nwhere = 'n > 1 and type != ssh.failed'"), 4, &["\"ssh.failed\""]);
+    assert_warns_once(&rule("description = ''\nwhere = 'n > 1 and type != ssh.failed'"), 4, &["\"ssh.failed\""]);
     assert_warns_once(&rule("within = '1m'\nsequence = [\n'a',\n{ where = 'state == down' },\n]"), 6, &["\"down\""]);
     assert_warns_once(&rule("where = '''\nn > 1\nand state == down'''"), 5, &["\"down\""]);
     assert_warns_once("[[extract]]\nset.a = 1\nwhere = 'app == sshd'", 3, &["\"sshd\""]);
+}
+
+#[test]
+fn each_lesser_trap_warns_at_its_line() {
+    for (keys, line, part) in [
+        ("by = 'k'", 3, "only a filter"),
+        ("where = 'value > \"70\"'", 3, "leave out the quotes"),
+        ("where = 'host like \"web-%\"'", 3, "no wildcard"),
+        ("where = 'weekday($time) == \"Sat\"'", 3, "1 for Monday"),
+        ("holds = 't > 80'\nuntil = 't > 70'", 4, "also fits `until`"),
+        ("holds = 't > 80'\nemit.peak = '{max(t)}'", 4, "only the latest event"),
+        ("silence = '1m'\nemit.text = 'now {state}'", 4, "`$state`"),
+        ("summarize = '1m'\nhaving = 'count > 3'", 4, "`$count`"),
+        ("changed = 'a'\nhaving = '$count > 2'", 4, "no match of this shape"),
+    ] {
+        assert_warns_once(&rule(keys), line, &[part]);
+    }
+    assert_warns_once(
+        &beside_alert("from = 'maker'\nwhere = 'type == \"alrt\"'"),
+        4,
+        &["the rules that this one reads"],
+    );
+    for keys in [
+        "holds = 't > 80'\nuntil = 't < 70 or ack'",
+        "where = 'count > 1'\nemit.n = '{count}'",
+        "where = 'day > \"2027-01\"'",
+    ] {
+        assert_no_warning(&rule(keys));
+    }
 }
 
 #[test]
@@ -78,7 +107,7 @@ fn a_test_against_a_type_is_fine() {
 fn a_filter_that_nothing_can_pass() {
     for test in ["type == \"a\" and type == \"b\"", "n > 5 and n < 3", "n == 1 and not exists(n)", "\"type\" == \"a\""]
     {
-        assert_warns_once(&rule(&format!("by = 'k'\nwhere = '{test}'")), 4, &["no event can pass"]);
+        assert_warns_once(&rule(&format!("description = ''\nwhere = '{test}'")), 4, &["no event can pass"]);
     }
     assert_warns_once(&rule("where = 'n == 1'\nwithin = '1m'\nsequence = ['a', 'n == 2']"), 5, &["`where`"]);
 }

@@ -181,3 +181,20 @@ fn mistakes_are_named_with_status_2() {
         assert_contains(&done.expect(2).stderr, part);
     }
 }
+
+const REPLIES: &str = "rule = { name = 'r', by = 'id', sequence = ['ask', { where = 'answer', by = 'reply_to' }] }";
+
+#[test]
+fn a_running_daemon_shows_an_event_that_lacked_a_steps_key() {
+    let daemon = Daemon::start(REPLIES);
+    daemon.publish(ndjson(json!([{"ask": true, "id": 1}, {"answer": true, "replyto": 1}])));
+    let report = daemon.run("tcp", &["explain", "--rule", "r"], "").expect(0).stdout;
+    assert_says(&report, &["the `by` of step 2", "no field `reply_to`; the event has `replyto`"]);
+}
+
+#[test]
+fn steps_whose_keys_differ_in_type_are_pointed_out() {
+    let events = ndjson(json!([{"ask": true, "id": 1}, {"answer": true, "reply_to": "1"}]));
+    let report = run_with(REPLIES, &["explain", "--rule", "r"], events).expect(0).stdout;
+    assert_says(&report, &["a number such as 1 in step 1", "a string such as \"1\" in step 2"]);
+}

@@ -98,3 +98,23 @@ fn a_closed_pipe_ends_it_quietly() {
     let arguments = ["replay", "-c", &folder.write("rules.toml", ALL), &folder.write("events", numbered(1..=200))];
     assert_eq!(Process::start_on_closed_pipe(&mut harken(&arguments)).finish().expect(0).stderr, "");
 }
+
+#[test]
+fn a_closed_pipe_ends_even_the_ticks_of_a_century() {
+    let folder = Folder::new();
+    let (rules, events) = ("rule = { name = 'r', every = '1ms' }", "{\"time\":0}\n{\"time\":3e9}");
+    let arguments = ["replay", "-c", &folder.write("rules.toml", rules), &folder.write("events", events)];
+    assert_eq!(Process::start_on_closed_pipe(&mut harken(&arguments)).finish().expect(0).stderr, "");
+}
+
+#[test]
+fn a_numeral_in_a_list_of_expected_keys_is_the_number_or_the_string() {
+    let folder = Folder::new();
+    folder.write("ids.txt", "7\n8\n9\n10");
+    let rule = "rule = { name = 'r', by = 'id', silence = '5s', all_clear = true, expect_keys.list = 'ids' }";
+    let config = folder.write("rules.toml", format!("list.ids.file = 'ids.txt'\n{rule}"));
+    let events = json!([{"time": 0, "id": "7"}, {"time": 0, "id": 8}, {"time": 6, "id": "9"}]);
+    let expected =
+        json!([[9, "raised", 0], [10, "raised", 0], ["7", "raised", 1], [8, "raised", 1], ["9", "cleared", 1]]);
+    assert_eq!(table(&run(&["replay", "-c", &config], ndjson(events)).expect(0).lines(), "id state count"), expected);
+}

@@ -152,3 +152,19 @@ fn a_configuration_without_tests_fails_and_an_invalid_test_is_shown_in_its_place
         assert_says(&test(PAIR, keys).expect(2).stderr, &["rules.toml:10:", part]);
     }
 }
+
+#[test]
+fn a_table_of_fields_can_be_repeated_without_a_wrapper() {
+    let rule = "[[rule]]\nname = 'r'\ncount = 3\nhaving = 'not exists(times)'";
+    assert_passes(rule, "events = [{ n = 1, at = '1s', times = 3, every = '2s' }]\nexpect = [{ at = '5s' }]");
+}
+
+#[test]
+fn a_failure_hints_at_its_usual_causes() {
+    let rule = "[[rule]]\nname = 'r'\nwhere = 'type == \"reading\"'\nby = 'k'\nsilence = '1m'";
+    assert_fails(rule, "events = [{ type = 'Reading', k = 1 }]\nexpect = [{}]", &["letter case"]);
+    assert_fails(rule, "events = [{ type = 'reading', kk = 1 }]\nexpect = [{}]", &["no field `k`; the event has `kk`"]);
+    assert_fails(rule, "events = [{ type = 'reading', k = 1 }]\nexpect = 'none'", &["`until`"]);
+    let events = "events = [{ type = 'reading', k = 1 }, { type = 'reading', k = 2 }]";
+    assert_fails(rule, &format!("{events}\nexpect = [{{ k = 2 }}, {{ k = 1 }}]"), &["in the order"]);
+}

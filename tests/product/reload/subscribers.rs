@@ -157,3 +157,14 @@ fn new_extractions_reach_suppliers_that_are_connected_to_any_listener() {
         daemon.reload(&next);
     }
 }
+
+#[test]
+fn the_reply_names_the_lists_that_have_changed_and_has_the_warnings_of_check() {
+    let daemon = Daemon::start_beside(LIST, &[("known.txt", "a")]);
+    daemon.folder.write("known.txt", "a # the same");
+    assert_eq!(pick(&daemon.reload(LIST), "lists warnings"), json!([[], []]));
+    daemon.folder.write("known.txt", "b");
+    let reply = daemon.reload(&format!("{LIST}\nrule = {{ name = 'r', where = 'state == down' }}"));
+    assert_eq!(pick(&reply, "lists added"), json!([["known"], ["r"]]));
+    assert_contains(reply["warnings"][0].as_str().unwrap(), "`down` has no quotes");
+}
