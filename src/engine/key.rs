@@ -68,7 +68,7 @@ pub(super) fn read(fields: &[Operand], event: &Subject<'_>, key: &mut Vec<u8>) -
     }
     key.clear();
     for field in fields {
-        match if let Operand::Field(field) = field { field.glance(event) } else { Glance::Unclear } {
+        match field.glance(event) {
             Glance::Scalar(value) => append(value, key),
             Glance::Unclear if append_unclear(field, event, key) => {}
             _ => return false,

@@ -39,7 +39,13 @@ impl Expr {
             Self::Exists(operand) => operand.exists(event),
             Self::Test(operand, test) => {
                 let lists = &event.scope.environment.lists;
-                operand.any(event, |value| value.scalar().is_some_and(|scalar| test.passes(scalar, lists)))
+                match operand.glance(event) {
+                    Glance::Absent => false,
+                    Glance::Scalar(scalar) => test.passes(scalar, lists),
+                    Glance::Unclear => {
+                        operand.any(event, |value| value.scalar().is_some_and(|scalar| test.passes(scalar, lists)))
+                    }
+                }
             }
             Self::Compare(sides) => compare_operands(&sides.0, sides.1, &sides.2, event),
             Self::Unlike(inner) => {
@@ -113,6 +119,11 @@ fn compare_operands(left: &Operand, comparison: Comparison, right: &Operand, eve
 }
 
 impl Operand {
+    #[inline(always)]
+    pub(crate) fn glance<'a>(&self, event: &Subject<'a>) -> Glance<'a> {
+        if let Self::Field(field) = self { field.glance(event) } else { Glance::Unclear }
+    }
+
     /// The value, whole.
     pub(crate) fn value<'a>(&'a self, event: &Subject<'a>) -> Value<'a> {
         match self {

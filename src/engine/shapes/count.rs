@@ -112,7 +112,7 @@ impl Shape for Count {
         timers.warm(state.timer, depth);
         match depth {
             Depth::Near => [state.events.front(), state.events.back()].into_iter().flatten().for_each(prefetch),
-            Depth::Far => state.events.front().into_iter().for_each(|oldest| oldest.event.warm()),
+            Depth::Far => state.events.iter().take(4).for_each(|counted| counted.event.warm()),
         }
     }
 
