@@ -80,7 +80,7 @@ pub fn expression(data: &[u8]) {
 /// An error lies within the template; otherwise it gives a value that is valid JSON.
 pub fn template(data: &[u8]) {
     let (source, aggregates, names) = (String::from_utf8_lossy(data), Default::default(), [Some("a".to_owned())]);
-    let of_match = Some(MatchBindings { key_names: &["k".to_owned()], aggregates: &aggregates });
+    let of_match = Some(MatchBindings { key_names: &["k".to_owned()], key_values: &[], aggregates: &aggregates });
     match Template::parse(&source, &Vocabulary::new(4096, None), Bindings { steps: &names, readable: 1, of_match }) {
         Err(error) => assert!(source.get(error.span).is_some()),
         Ok(template) => {

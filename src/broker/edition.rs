@@ -57,8 +57,8 @@ impl Broker {
         self.order.lock().edition.clone()
     }
 
-    /// Takes the rules, extractions, lists and zone of `config`. All that can take long is done
-    /// outside the order, on the calling thread, so that should not be a lane's. Also returns the
+    /// Takes the rules, extractions, lists and zone of `config`. The rules are built and the
+    /// lists compared outside the order, on the calling thread, so that should not be a lane's. Also returns the
     /// edition that has ended.
     pub(crate) fn reload(&self, config: &Config) -> (Reloaded, Arc<Edition>) {
         let _one_at_a_time = self.reloading.lock();

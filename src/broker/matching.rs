@@ -21,6 +21,10 @@ use crate::protocol::{Gap, GapReason, Removed, removal_notice};
 /// Timer steps between two chances for other work.
 const SLICE_STEPS: usize = 256;
 
+/// The ticks and idle periods that one thread's subscriptions may have in a second. With more,
+/// they could fall due faster than they run, and the thread would never catch up.
+pub(super) const TICKS_PER_SECOND: u32 = 100_000;
+
 /// A shape keeps this much state however short memory is. It is reserved with the subscription.
 pub(super) const GUARANTEED_STATE_BYTES: usize = 4 << 10;
 /// State is accounted for whenever it has grown by this much.
@@ -31,6 +35,12 @@ struct Member {
     from: Option<Box<[Source]>>,
     enrolment: Enrolment,
     is_stateful: bool,
+    ticks: u32,
+}
+
+/// In a second, rounded down.
+fn ticks(rule: &Rule) -> u32 {
+    rule.correlation.as_ref().and_then(|own| own.tick()).map_or(0, |period| (1_000_000 / period.0) as u32)
 }
 
 /// Subscriptions are known here by the numbers that their queues have.
@@ -41,6 +51,8 @@ pub(super) struct Matching {
     members: Vec<Option<Member>>,
     /// For the members that name any lists, their names.
     lists: BTreeMap<u32, Vec<String>>,
+    /// Of all members, in a second.
+    ticks: u32,
     selections: HashMap<u32, Selection>,
     filters: Router,
     shapes: Router,
@@ -65,6 +77,7 @@ impl Matching {
             broker,
             members,
             lists,
+            ticks: 0,
             selections,
             filters,
             shapes,
@@ -80,6 +93,12 @@ impl Matching {
         self.interest.add(from, filter);
     }
 
+    /// Whether the ticks of `rule` fit, in place of the member that is `replaced`.
+    pub(super) fn has_time_for(&self, rule: &Rule, replaced: Option<u32>) -> bool {
+        let freed = replaced.and_then(|number| self.members[number as usize].as_ref()).map_or(0, |old| old.ticks);
+        self.ticks - freed + ticks(rule) <= TICKS_PER_SECOND
+    }
+
     /// The interest, if it has changed.
     pub(super) fn new_interest(&mut self) -> Option<Interest> {
         self.interest.update()
@@ -93,7 +112,8 @@ impl Matching {
         from: Option<Vec<Source>>,
         selection: Option<Selection>,
     ) {
-        let is_stateful = rule.correlation.is_some();
+        let (is_stateful, ticks) = (rule.correlation.is_some(), ticks(&rule));
+        self.ticks += ticks;
         let router = if is_stateful { &mut self.shapes } else { &mut self.filters };
         let enrolment = router.add(from.as_deref(), &rule.filter, number);
         if let Some(correlation) = rule.correlation {
@@ -104,7 +124,7 @@ impl Matching {
         if self.members.len() <= number as usize {
             self.members.resize_with(number as usize + 1, || None);
         }
-        self.members[number as usize] = Some(Member { from: from.map(Vec::into), enrolment, is_stateful });
+        self.members[number as usize] = Some(Member { from: from.map(Vec::into), enrolment, is_stateful, ticks });
     }
 
     pub(super) fn remove(&mut self, number: u32) {
@@ -113,6 +133,7 @@ impl Matching {
         if let Some(filter) = router.remove(member.enrolment, number) {
             self.interest.remove(member.from.as_deref(), &filter);
         }
+        self.ticks -= member.ticks;
         self.matchers.remove(number);
         self.selections.remove(&number);
         self.lists.remove(&number);

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
 use super::hub::State;
-use super::matching::GUARANTEED_STATE_BYTES;
+use super::matching::{GUARANTEED_STATE_BYTES, TICKS_PER_SECOND};
 use super::outlets::Connection;
 use super::{CloseReason, ConnectionPermit, Hub, Label, Pace, Piece};
 use crate::engine::RuleSet;
@@ -125,6 +125,11 @@ impl Session {
             + rule.correlation.as_ref().map_or(0, |correlation| correlation.footprint_bytes() + GUARANTEED_STATE_BYTES)
             + select.iter().flatten().map(|(key, value)| 3 * key.len() + value.footprint_bytes()).sum::<usize>();
         let replaced = self.number(&id).ok();
+        if !self.hub.peek(|state| state.matching.has_time_for(&rule, replaced)) {
+            let message =
+                format!("a lane's thread runs at most {TICKS_PER_SECOND} ticks a second; choose a longer period");
+            return Err(Failure::new(ErrorCode::Limit, message));
+        }
         self.reserve(replaced, reserved_bytes)?;
         self.has_subscribed = true;
         let seq = self.hub.change(|state| {

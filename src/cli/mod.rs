@@ -20,6 +20,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 
 use crate::document::Problem;
+use crate::event::text::printable;
 use crate::expr::ExprError;
 use crate::{Client, ClientError, ClientOptions, ConfigError, StartError};
 
@@ -139,13 +140,6 @@ impl From<io::Error> for Exit {
 /// Writes a line to standard error. Unlike `eprintln!`, it survives that being closed.
 fn say(message: impl std::fmt::Display) {
     let _nowhere_to_report_it = io::stderr().write_all(format!("{message}\n").as_bytes());
-}
-
-/// Text from elsewhere, made unable to steer a terminal.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|character| if character.is_control() { character.escape_default().to_string() } else { character.into() })
-        .collect()
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T, Exit>>) -> Result<T, Exit> {

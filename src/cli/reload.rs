@@ -36,6 +36,7 @@ impl Reload {
         let named =
             [(added, "added"), (changed, "changed"), (removed, "removed")].map(|(names, fate)| match names.len() {
                 0 => format!("0 {fate}"),
+                count @ 11.. => format!("{count} {fate} ({}, …)", names[..10].join(", ")),
                 count => format!("{count} {fate} ({})", names.join(", ")),
             });
         if !self.json {

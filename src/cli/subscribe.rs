@@ -65,6 +65,10 @@ impl Subscribe {
                 .map(|own| format!("({}) and ({source})", own.as_str().map_or(own.to_string(), str::to_owned)));
             subscription = subscription.with("where", both.unwrap_or_else(|| source.clone()));
         }
+        // A recording needs all that rules can read of an event, or `replay` could not give their results.
+        if self.envelope && self.from == ["suppliers"] && !subscription.keys.contains_key("meta") {
+            subscription = subscription.with("meta", true);
+        }
         Ok(if self.from.is_empty() { subscription } else { subscription.with("from", self.from.clone()) })
     }
 

@@ -164,7 +164,7 @@ impl<'a> Reader<'a> {
             lists.insert(member.key.clone(), Arc::default());
             environment::read_list(member, file.folder()).map(|list| lists.extend([list]))
         });
-        Environment { zone: zone.unwrap_or_else(jiff::tz::TimeZone::system), lists }
+        Environment::new(zone.unwrap_or_else(jiff::tz::TimeZone::system), lists)
     }
 
     /// Each `[[name]]` table.

@@ -12,6 +12,7 @@ use crate::event::{EventBuffer, EventLimits, Json, Micros, Supplier, Timestamp, 
 /// A Monday. It is fixed so that a test gives the same result on any day.
 const FIRST_DAY: Date = Date::constant(2027, 1, 4);
 const MAX_EVENTS: usize = 1_000_000;
+const MAX_TICKS: i64 = 10_000_000;
 /// The first of these that an event has is its time, where there is no daemon to give it one.
 pub(crate) const TIME_FIELDS: [&str; 4] = ["time", "timestamp", "@timestamp", "ts"];
 const TIMING_KEYS: &[&str] = &["at", "times", "every"];
@@ -24,6 +25,8 @@ pub(crate) struct RuleTest {
     pub(crate) place: String,
     /// The positions of the rules whose output counts.
     pub(crate) rules: Vec<usize>,
+    /// Those of the rules that tick, and whose ticks cannot reach these.
+    pub(crate) needless_ticks: Vec<usize>,
     pub(crate) start: Timestamp,
     pub(crate) entries: Vec<Entry>,
     /// Without it, pending timers fire after the last event.
@@ -96,7 +99,7 @@ impl RuleTest {
             until if last.is_some_and(|last| until < last) => Err(item.problem("this is before the test's last event")),
             until => Ok(until),
         })?;
-        let expected = table.require("expect", |item| match &item.content {
+        let expected: Vec<Expectation> = table.require("expect", |item| match &item.content {
             Content::Text(word) if word == "none" => Ok(Vec::new()),
             Content::Text(_) => Err(item.problem(r#"expected a list of matches, or "none""#)),
             _ => item.list().iter().map(|expected| timeline.expectation(expected)).collect(),
@@ -106,19 +109,38 @@ impl RuleTest {
         let is_beside = |&at: &usize| std::ptr::eq(origins[at], file) && rules.rules[at].correlation.is_some();
         let beside =
             Some((0..origins.len()).filter(is_beside).collect()).filter(|found: &Vec<usize>| !found.is_empty());
-        let watched = named.or(beside).unwrap_or_else(|| (0..origins.len()).collect());
+        let by_name = |expected: &Expectation| rules.names.find(&read_name(expected.fields.member("rule")?).ok()?).ok();
+        let watched = named.unwrap_or_else(|| {
+            let mut watched = beside.unwrap_or_else(|| (0..origins.len()).collect());
+            watched.extend(expected.iter().filter_map(by_name));
+            watched.sort_unstable();
+            watched.dedup();
+            watched
+        });
         if watched.is_empty() {
             return Err(table
                 .item
                 .problem("there is no rule to test")
                 .hint("give -c the folder that has the rules too"));
         }
+        let (start, upstream) = (timeline.start.unwrap_or(timeline.assumed_start), rules.upstream(&watched, |_| true));
+        let ticking =
+            rules.rules.iter().enumerate().filter_map(|(at, rule)| Some((at, rule.correlation.as_ref()?.tick()?)));
+        let (needed, needless): (Vec<_>, Vec<_>) =
+            ticking.partition(|(at, _)| watched.contains(at) || upstream.contains(at));
+        let span = until.or(last).map_or(0, |end| end.0 - start.0);
+        if let Some((at, _)) = needed.into_iter().find(|(_, period)| span / period.0 > MAX_TICKS) {
+            let problem =
+                table.item.problem(format!("`{}` would tick over {MAX_TICKS} times in this test", rules.name(at)));
+            return Err(problem.hint("let less time pass between `start`, the events and `until`"));
+        }
         let place = file.place(table.item.span.start);
         Ok(Self {
             name: table.get("name", |item| item.text().map(str::to_owned))?.unwrap_or_else(|| "a test".to_owned()),
             place,
             rules: watched,
-            start: timeline.start.unwrap_or(timeline.assumed_start),
+            needless_ticks: needless.into_iter().map(|(at, _)| at).collect(),
+            start,
             entries,
             until,
             expected,

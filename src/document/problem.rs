@@ -113,10 +113,10 @@ impl Problem {
         let start = source[..span.start.min(source.trim_end().len())].rfind('\n').map_or(0, |end| end + 1);
         let end = source[span.end..].find('\n').map_or(source.len(), |length| span.end + length + 1);
         let line = memchr::memchr_iter(b'\n', &source.as_bytes()[..start]).count() + 1;
-        let annotation =
-            AnnotationKind::Primary.span(span.start - start..span.end - start).label(self.0.hint.as_deref());
+        let (message, hint) = (text::printable(&self.0.message), self.0.hint.as_deref().map(text::printable));
+        let annotation = AnnotationKind::Primary.span(span.start - start..span.end - start).label(hint);
         let snippet = Snippet::source(&source[start..end]).line_start(line).path(name).annotation(annotation);
-        Renderer::plain().render(&[level.primary_title(&self.0.message).element(snippet)])
+        Renderer::plain().render(&[level.primary_title(message).element(snippet)])
     }
 
     /// The faulty part of an expression, found again within the string that spells it.

@@ -6,7 +6,7 @@ use std::ops::{Index, IndexMut};
 use crate::sys::prefetch;
 
 /// A chain of more nodes than this gives them back when its last one goes.
-const KEPT_NODES: usize = 4096;
+const KEPT_NODES: usize = 16;
 
 /// Names a node of a [`Chain`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

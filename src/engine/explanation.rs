@@ -152,11 +152,15 @@ fn skipped(rule: &Rule, trace: &Trace) -> Vec<Skipped> {
                 )
             }
             Lack::Value => (format!("`{}`", value_key(rule)), expr::explain_value(own.value.as_ref()?, &event, false)),
+            Lack::Number => {
+                let hints = own.aggregates.iter().filter_map(|aggregate| expr::explain_aggregate(aggregate, &event));
+                ("an aggregate".to_owned(), hints.collect())
+            }
             Lack::Time => ("`time_field`".to_owned(), expr::explain_time(own.time_field.as_ref()?, &event)),
         };
         Some(Skipped { stage, event: text::quote(&sample.json), hints })
     };
-    [Lack::Key, Lack::Value, Lack::Time].into_iter().filter_map(explain).collect()
+    [Lack::Key, Lack::Value, Lack::Time, Lack::Number].into_iter().filter_map(explain).collect()
 }
 
 /// The stages after `where`, with an empty text for those that the rule does not have.
@@ -182,6 +186,10 @@ fn later_stages(rule: &Rule, trace: &Trace) -> Vec<Stage> {
         let (passed, used) = match written.part {
             Part::Where | Part::Having => continue,
             Part::Unless => (trace.unless, None),
+            // Whether an event passes a test of `$name` can be said only of an attempt that is there.
+            Part::Step(step) if rule.correlation.as_ref().is_some_and(|own| own.steps[step].linked_test.is_some()) => {
+                (trace.steps[step].used, Some(trace.steps[step].used))
+            }
             Part::Step(step) => (trace.steps[step].fitted, Some(trace.steps[step].used)),
             Part::Holds => (trace.steps[0].fitted, None),
             Part::Until => (trace.steps[1].fitted, Some(trace.steps[1].used)),

@@ -15,7 +15,7 @@ use crate::sys::prefetch;
 
 const FEWEST_PLACES: usize = 8;
 /// A table with more places than this gives them back when its last entry goes.
-const KEPT_PLACES: usize = 8192;
+const KEPT_PLACES: usize = 64;
 
 /// Short enough to be stored beside each link, so that a table grows without visiting its keys.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

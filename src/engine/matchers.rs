@@ -20,9 +20,20 @@ struct Member {
     matcher: Box<dyn Matcher>,
     /// After its last call.
     standing: Standing,
+    /// The most that its state has measured since it last held nothing.
+    peak_bytes: usize,
     /// Its entry in each schedule. A first timer mostly gets later, and then the entry is left as
     /// it is until it comes up, which spares a busy rule an update per event.
     booked: [Option<Timer>; 2],
+}
+
+impl Member {
+    /// A table keeps the room that it has grown to until it is empty. That is up to about half
+    /// of what the state measured then.
+    #[inline]
+    fn weight(&self) -> usize {
+        self.standing.state_bytes.max(self.peak_bytes / 2)
+    }
 }
 
 /// A match. It stays valid until the next call.
@@ -54,7 +65,8 @@ impl Matchers {
         if self.members.len() <= member as usize {
             self.members.resize_with(member as usize + 1, || None);
         }
-        self.members[member as usize] = Some(Member { matcher, standing: Standing::default(), booked: [None; 2] });
+        self.members[member as usize] =
+            Some(Member { matcher, standing: Standing::default(), peak_bytes: 0, booked: [None; 2] });
         self.with(member, |_, _| {});
         self.evicting.take_if(|evicting| *evicting == member);
     }
@@ -65,7 +77,7 @@ impl Matchers {
 
     pub(super) fn take(&mut self, member: u32) -> Option<Box<dyn Matcher>> {
         let removed = self.members.get_mut(member as usize)?.take()?;
-        self.state_bytes -= removed.standing.state_bytes;
+        self.state_bytes -= removed.weight();
         self.evicting.take_if(|evicting| *evicting == member);
         for (schedule, booked) in self.schedules.iter_mut().zip(removed.booked) {
             booked.map(|timer| schedule.remove(&(timer, member)));
@@ -81,7 +93,7 @@ impl Matchers {
         self.get(member).map(Matcher::counters)
     }
 
-    /// The measured state of all members.
+    /// The measured state of all members, with the room that they keep.
     pub(crate) fn state_bytes(&self) -> usize {
         self.state_bytes
     }
@@ -115,9 +127,9 @@ impl Matchers {
         }
     }
 
-    /// Sets no more timers for ticks and idle periods.
-    pub(super) fn wind_down(&mut self) {
-        self.members.iter_mut().flatten().for_each(|member| member.matcher.wind_down());
+    /// Has a member set no more timers for ticks and idle periods.
+    pub(super) fn wind_down(&mut self, member: u32) {
+        self.members.get_mut(member as usize).into_iter().flatten().for_each(|member| member.matcher.wind_down());
     }
 
     /// Fetches what each of `members` will need for the `events` in its mask, the last of which
@@ -182,7 +194,7 @@ impl Matchers {
 
     /// The largest state of one member.
     pub(crate) fn heaviest_bytes(&self) -> usize {
-        self.members.iter().flatten().map(|member| member.standing.state_bytes).max().unwrap_or(0)
+        self.members.iter().flatten().map(Member::weight).max().unwrap_or(0)
     }
 
     /// The largest state among the members that were used since the last call.
@@ -190,15 +202,18 @@ impl Matchers {
         std::mem::take(&mut self.heaviest_used)
     }
 
-    /// Evicts until no member's state measures more than `bytes`. Returns those that lost some.
+    /// Evicts until no member's state measures more than `bytes`. One that has had far more loses it
+    /// all, since only that frees its tables. Returns those that lost some.
     pub(crate) fn shrink_to(&mut self, bytes: usize, now: Micros) -> Vec<u32> {
         let members = self.members.len() as u32;
-        let shrink = |&member: &u32| {
-            self.counters(member).filter(|before| before.state_bytes > bytes).is_some_and(|before| {
-                self.with(member, |matcher, _| {
-                    matcher.shrink_to(bytes, now);
-                    matcher.standing().evicted > before.evicted
-                })
+        let shrink = |&id: &u32| {
+            let Some(member) = self.members[id as usize].as_ref().filter(|member| member.weight() > bytes) else {
+                return false;
+            };
+            let (level, evicted) = (if member.peak_bytes / 2 > bytes { 0 } else { bytes }, member.standing.evicted);
+            self.with(id, |matcher, _| {
+                matcher.shrink_to(level, now);
+                matcher.standing().evicted > evicted
             })
         };
         (0..members).filter(shrink).collect()
@@ -223,9 +238,10 @@ impl Matchers {
         self.scratch.harvest.clear();
         let outcome = change(&mut *member.matcher, &mut self.scratch);
         let after = member.matcher.standing();
-        let before = std::mem::replace(&mut member.standing, after);
-        self.state_bytes = self.state_bytes + after.state_bytes - before.state_bytes;
-        self.heaviest_used = self.heaviest_used.max(after.state_bytes);
+        let (weight_before, before) = (member.weight(), std::mem::replace(&mut member.standing, after));
+        member.peak_bytes = if after.state_bytes == 0 { 0 } else { member.peak_bytes.max(after.state_bytes) };
+        self.state_bytes = self.state_bytes + member.weight() - weight_before;
+        self.heaviest_used = self.heaviest_used.max(member.weight());
         if after.evicted != before.evicted {
             self.evicting = Some(id);
         }

@@ -1,6 +1,6 @@
 //! The configured rules, with their names checked and `from` resolved.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::Rule;
 use super::rule::Name;
@@ -142,6 +142,20 @@ impl RuleSet {
 
     pub(crate) fn sources(&self, position: usize) -> &[Source] {
         &self.sources[position]
+    }
+
+    /// The positions of the rules that those at `readers` read. A rule's own sources count too if
+    /// `looks_through` it.
+    pub(crate) fn upstream(&self, readers: &[usize], looks_through: impl Fn(&Rule) -> bool) -> HashSet<usize> {
+        let (mut found, mut pending) = (HashSet::new(), readers.to_vec());
+        while let Some(reader) = pending.pop() {
+            for &source in &self.sources[reader] {
+                let Source::Rule(id) = source else { continue };
+                let new = self.names.position(id).filter(|&read| found.insert(read));
+                pending.extend(new.filter(|&read| looks_through(&self.rules[read])));
+            }
+        }
+        found
     }
 
     fn with_names(rules: Vec<Rule>, mut names: RuleNames) -> Result<Self, (usize, Problem)> {

@@ -23,9 +23,9 @@ pub(crate) struct Trace {
     /// Events that could affect the rule.
     pub(crate) seen: u64,
     /// By [`Lack`].
-    lacking: [u64; 3],
+    lacking: [u64; 4],
     /// For a configured rule: an event that had each.
-    pub(super) samples: Option<Box<[Option<Sample>; 3]>>,
+    pub(super) samples: Option<Box<[Option<Sample>; 4]>>,
     /// Older than their key's last.
     pub(crate) late: u64,
     pub(crate) unless: u64,
@@ -44,6 +44,8 @@ pub(crate) enum Lack {
     /// The one that `distinct` or `changed` compares.
     Value,
     Time,
+    /// For an aggregate. The event still takes part in the match.
+    Number,
 }
 
 #[derive(Clone, Debug)]
@@ -98,7 +100,7 @@ impl Trace {
         self.lacking[lack as usize]
     }
 
-    /// Counts an event that is of no use. The sample is renewed ever more rarely, to cost nothing.
+    /// Counts an event that has a lack. The sample is renewed ever more rarely, to cost nothing.
     pub(super) fn lack(&mut self, lack: Lack, json: &[u8], steps: u64) {
         const SAMPLE_BYTES: usize = 16 << 10;
         self.lacking[lack as usize] += 1;

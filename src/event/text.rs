@@ -155,6 +155,16 @@ fn beginning(text: &[u8], characters: usize) -> String {
     }
 }
 
+/// Text from elsewhere, made unable to steer a terminal or to turn the text after it round.
+pub(crate) fn printable(text: &str) -> String {
+    let steers = |character: char| {
+        character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.chars()
+        .map(|character| if steers(character) { character.escape_default().to_string() } else { character.into() })
+        .collect()
+}
+
 /// "1 event", "2 events".
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

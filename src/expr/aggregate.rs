@@ -35,11 +35,13 @@ impl Reduction {
 }
 
 impl Aggregate {
-    pub(crate) fn of_one(&self, event: &Subject<'_>) -> Partial {
+    /// `None` if the event has a value, and that is not a number.
+    pub(crate) fn of_one(&self, event: &Subject<'_>) -> Option<Partial> {
         match (self.reduction, self.argument.value(event)) {
-            (Reduction::Count, Value::Bool(passes)) => Partial { count: passes.into(), value: None },
-            (_, Value::Number(number)) => Partial { count: 1, value: Some(number) },
-            _ => Partial::default(),
+            (Reduction::Count, Value::Bool(passes)) => Some(Partial { count: passes.into(), value: None }),
+            (_, Value::Number(number)) => Some(Partial { count: 1, value: Some(number) }),
+            (_, Value::Missing) => Some(Partial::default()),
+            _ => None,
         }
     }
 

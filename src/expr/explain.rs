@@ -1,7 +1,7 @@
 //! Says in words why an event passes a test, or does not.
 
 use super::functions::Function;
-use super::{Clause, Comparison, Constant, Expr, Field, Operand, Subject, Test, likely, parse_address};
+use super::{Aggregate, Clause, Comparison, Constant, Expr, Field, Operand, Subject, Test, likely, parse_address};
 use crate::event::text::excerpt;
 use crate::event::{Json, Kind, Number, Path, Scalar, Timestamp, Value};
 
@@ -260,6 +260,12 @@ pub(crate) fn explain_value(operand: &Operand, event: &Subject<'_>, is_key: bool
         }
         _ => Vec::new(),
     }
+}
+
+/// Why `aggregate` can make nothing of the event's value, if it cannot.
+pub(crate) fn explain_aggregate(aggregate: &Aggregate, event: &Subject<'_>) -> Option<String> {
+    let argument = &aggregate.argument;
+    aggregate.of_one(event).is_none().then(|| wrong_type(&name(argument), &argument.value(event), Type::Number.name()))
 }
 
 /// Why `operand` gives no time. Empty if it does.

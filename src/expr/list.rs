@@ -99,6 +99,12 @@ impl List {
         &self.values
     }
 
+    /// The values that `other` does not have.
+    pub(super) fn beyond(&self, other: &Self) -> Vec<Constant> {
+        let others: HashSet<&Constant> = other.values.iter().collect();
+        self.values.iter().filter(|value| !others.contains(value)).cloned().collect()
+    }
+
     pub(crate) fn contains(&self, value: Scalar<'_>) -> bool {
         let Scalar::Text(text) = value else {
             return self.others.binary_search_by(|member| member.scalar().cmp(&value)).is_ok();

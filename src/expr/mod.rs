@@ -21,7 +21,7 @@ use std::ops::Range;
 
 pub(crate) use aggregate::{Aggregate, Partial};
 pub(crate) use ast::{Comparison, Constant, Expr, Field, Meta, Named, Operand, Test};
-pub(crate) use explain::{explain, explain_time, explain_value};
+pub(crate) use explain::{explain, explain_aggregate, explain_time, explain_value};
 pub(crate) use lexer::{is_word, strings};
 pub(crate) use list::{List, Lists};
 pub(crate) use networks::parse_address;

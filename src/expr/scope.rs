@@ -1,10 +1,11 @@
 //! What an expression is evaluated over.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::{List, Lists};
+use super::{Constant, Lists};
 use crate::event::{Context, Json, Value};
 
 /// An event with what travels beside it.
@@ -21,6 +22,9 @@ pub(crate) struct Subject<'a> {
 pub(crate) struct Environment {
     pub(crate) zone: TimeZone,
     pub(crate) lists: Lists,
+    /// For each list that the environment before this one had otherwise: the values that it has
+    /// gained, and those that it has lost.
+    differences: BTreeMap<String, [Vec<Constant>; 2]>,
 }
 
 /// All that an expression can read besides its event.
@@ -33,12 +37,16 @@ pub(crate) struct Scope<'a> {
     pub(crate) computed: &'a [Value<'a>],
 }
 
-static BARE_ENVIRONMENT: Environment = Environment { zone: TimeZone::UTC, lists: Lists::new() };
+static BARE_ENVIRONMENT: Environment = Environment::new(TimeZone::UTC, Lists::new());
 static BARE_SCOPE: Scope<'static> = BARE_ENVIRONMENT.scope();
 
 impl Environment {
     /// For work that reads no list and no time.
     pub(crate) const BARE: &'static Self = &BARE_ENVIRONMENT;
+
+    pub(crate) const fn new(zone: TimeZone, lists: Lists) -> Self {
+        Self { zone, lists, differences: BTreeMap::new() }
+    }
 
     /// For expressions over one event.
     pub(crate) const fn scope(&self) -> Scope<'_> {
@@ -50,12 +58,26 @@ impl Environment {
         self.lists.get(name).map(Arc::as_ptr) == other.lists.get(name).map(Arc::as_ptr)
     }
 
-    /// This environment, with those of its lists that have not changed shared with `earlier`.
+    /// This environment, to follow `earlier`. Lists that have not changed are shared with it.
     pub(crate) fn after(&self, earlier: &Self) -> Self {
-        let shared = |(name, list): (&String, &Arc<List>)| {
-            (name.clone(), earlier.lists.get(name).filter(|old| *old == list).unwrap_or(list).clone())
-        };
-        Self { zone: self.zone.clone(), lists: self.lists.iter().map(shared).collect() }
+        let mut next = Self::new(self.zone.clone(), self.lists.clone());
+        for (name, list) in &mut next.lists {
+            match earlier.lists.get(name) {
+                Some(old) if old == list => *list = old.clone(),
+                Some(old) => _ = next.differences.insert(name.clone(), [list.beyond(old), old.beyond(list)]),
+                None => {}
+            }
+        }
+        next
+    }
+
+    /// The values that a list has gained, and those that it has lost, since the environment that
+    /// this one [follows](Self::after). Without one, it has gained them all.
+    pub(crate) fn list_changes<'a>(&'a self, name: &str, earlier: Option<&'a Self>) -> [&'a [Constant]; 2] {
+        match (self.lists.get(name), earlier.and_then(|earlier| earlier.lists.get(name))) {
+            (Some(_), Some(_)) => self.differences.get(name).map_or([&[]; 2], |[gained, lost]| [gained, lost]),
+            (now, before) => [now, before].map(|list| list.map_or(&[][..], |list| list.values())),
+        }
     }
 }
 

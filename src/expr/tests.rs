@@ -7,7 +7,7 @@ use crate::event::{Context, EventBuffer, EventLimits, Seq, Supplier, Timestamp};
 fn environment() -> Environment {
     let list = List::parse("root\n22\n10.0.0.0/8").unwrap();
     let zone = jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
-    Environment { zone, lists: [("known".to_owned(), list.into())].into() }
+    Environment::new(zone, [("known".to_owned(), list.into())].into())
 }
 
 fn passes(expression: &str, event: &str) -> bool {

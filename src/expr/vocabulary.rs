@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use super::regex::Allowance;
-use super::{Aggregate, Lists, Meta};
+use super::{Aggregate, Lists, Meta, Operand};
 
 /// The slot of `$first` among the named events. Step n has slot n + 1.
 pub(crate) const FIRST_SLOT: usize = 0;
@@ -34,6 +34,8 @@ pub(crate) struct Bindings<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct MatchBindings<'a> {
     pub(crate) key_names: &'a [String],
+    /// What they are, if every event has its key there. A key may come without any event.
+    pub(crate) key_values: &'a [Operand],
     /// Each distinct one that has been parsed.
     pub(crate) aggregates: &'a RefCell<Vec<Aggregate>>,
 }

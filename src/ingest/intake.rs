@@ -141,7 +141,7 @@ mod tests {
     }
 
     fn change(intake: &mut Intake, entries: &str) {
-        let environment = Environment { zone: jiff::tz::TimeZone::UTC, lists: Default::default() };
+        let environment = Environment::new(jiff::tz::TimeZone::UTC, Default::default());
         intake.change(0, extractions(entries).unwrap(), Arc::new(environment));
     }
 

@@ -1,7 +1,7 @@
 //! Compares what a test expects with what the rules gave, and words the differences.
 
 use crate::config::{Expectation, RuleTest};
-use crate::document::{Content, Item};
+use crate::document::{Content, Item, Member};
 use crate::event::text::{counted, quote, write_key};
 use crate::event::{EventBuffer, EventLimits, Json, Kind, Timestamp, Value};
 use crate::expr::likely;
@@ -35,6 +35,13 @@ fn compare_value(expected: &Item, found: Option<Json<'_>>, path: &str, lines: &m
         (Content::Table(members), Value::Object(object)) => {
             for member in members {
                 let (before, inner) = (lines.len(), object.get(member.key.as_bytes()));
+                // In TOML `a.b = 1` is a table, and a match has such a key flat.
+                if inner.is_none() && matches!(&member.item.content, Content::Table(own) if !own.is_empty()) {
+                    let flat = |own: &Member| Member { key: format!("{}.{}", member.key, own.key), ..own.clone() };
+                    let content = Content::Table(member.item.members().into_iter().flatten().map(flat).collect());
+                    compare_value(&Item { content, span: 0..0 }, found, path, lines);
+                    continue;
+                }
                 compare_value(&member.item, inner, format!("{path}.{}", member.key).trim_start_matches('.'), lines);
                 let keys: Vec<String> =
                     object.children().map(|own| String::from_utf8_lossy(&own.key()).into_owned()).collect();
@@ -76,7 +83,16 @@ impl Found {
         let mut lines = Vec::from_iter(
             other_time.map(|at| format!("at: expected {}, found {}", offset(at, start), offset(self.time, start))),
         );
-        compare_value(&expected.fields, Some(self.scanned().get(0)), "", &mut lines);
+        // An event that a named filter passes on has no field that says so.
+        let is_its_rule =
+            |member: &&Member| member.key == "rule" && member.item.text().is_ok_and(|name| name == self.rule);
+        let others = expected.fields.members().into_iter().flatten().filter(|member| !is_its_rule(member));
+        compare_value(
+            &Item { content: Content::Table(others.cloned().collect()), span: 0..0 },
+            Some(self.scanned().get(0)),
+            "",
+            &mut lines,
+        );
         lines
     }
 

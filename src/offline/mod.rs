@@ -206,7 +206,7 @@ impl Engine {
         /// Leaves room for the wall clock's lead, from which each timer's own time is worked out.
         const END: Micros = Micros(i64::MAX / 2);
         self.flush(sink);
-        self.machine.wind_down();
+        self.machine.wind_down(0..self.rules.rules.len());
         self.fire(self.moment().at_engine(END), sink);
     }
 

@@ -4,9 +4,10 @@
 use super::Sink;
 use crate::engine::{Part, Published, RuleSet, Source, Written};
 use crate::event::{Value, text};
-use crate::expr::{self, Clause, Expr, Field, Operand, Subject};
+use crate::expr::{self, Clause, Comparison, Constant, Expr, Field, Operand, Subject, Test};
 
-/// How many clauses an event passes, then how many of the fields it has, then how many it nearly has.
+/// How many clauses an event passes, then how many of the fields it has, then how many fields and
+/// strings it nearly has.
 type Closeness = (usize, usize, usize);
 
 struct Watch {
@@ -46,7 +47,15 @@ impl Watch {
                 let name = field.name();
                 event.json.children().any(|own| expr::likely(&name, [&*String::from_utf8_lossy(&own.key())]).is_some())
             };
-            let closeness = (passed, has.len(), lacks.iter().filter(has_similar).count());
+            let is_misspelt = |clause: &&Clause| match &clause.test {
+                Expr::Test(operand, Test::Compare(Comparison::Equal, Constant::Text(wanted))) => matches!(
+                    operand.value(event),
+                    Value::Text(own) if expr::likely(&String::from_utf8_lossy(wanted), [&*text::excerpt(&own)]).is_some()
+                ),
+                _ => false,
+            };
+            let nearly = lacks.iter().filter(has_similar).count() + self.clauses.iter().filter(is_misspelt).count();
+            let closeness = (passed, has.len(), nearly);
             if self.closest.as_ref().is_none_or(|closest| closeness > closest.0) {
                 let part =
                     if let Part::Step(_) = self.part { self.part.to_string() } else { format!("`{}`", self.part) };

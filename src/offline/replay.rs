@@ -153,6 +153,10 @@ impl Replay {
                     trace.lacking(Lack::Time),
                     format!("had no readable `time_field` for rule `{name}`, which skipped them"),
                 ),
+                (
+                    trace.lacking(Lack::Number),
+                    format!("had no number where an aggregate of rule `{name}` needs one; see `number()`"),
+                ),
                 (trace.late, format!("came too late for rule `{name}`, which skipped them; see `lateness`")),
             ]);
             evictions.extend((trace.evicted > 0).then(|| {

@@ -52,6 +52,7 @@ fn play(config: &Config, test: &RuleTest, sink: &mut impl Sink) -> Result<Engine
         .flat_map(|(entry, number)| (0..entry.times).map(move |copy| (entry.time(copy), number, entry)));
     let mut events: Vec<_> = copies.collect();
     events.sort_by_key(|event| event.0);
+    engine.machine.wind_down(test.needless_ticks.iter().copied());
     engine.set_clock(test.start);
     for (time, number, entry) in events {
         engine

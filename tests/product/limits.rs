@@ -123,3 +123,27 @@ fn hello_is_late_after_subscriptions_that_have_ended() {
         assert_eq!(wire.ask(r#"HELLO {"lane":"high"}"#)["error"], "bad_command");
     }
 }
+
+#[test]
+fn ticks_beyond_what_a_thread_can_run_are_refused_until_some_end() {
+    let daemon = Daemon::start("");
+    let (mut consumer, tick) =
+        (daemon.connect(), |id: u32| format!("SUB {}", json!({"id": id, "every": "1ms", "having": false})));
+    (0..100).chain([0]).for_each(|id| drop(consumer.ok(tick(id))));
+    assert_eq!(consumer.ask(tick(100))["error"], "limit");
+    consumer.ok(r#"UNSUB {"id":7}"#);
+    consumer.ok(tick(100));
+}
+
+#[test]
+fn state_that_is_shed_gives_its_tables_back() {
+    let keys: String = (0..20_000).map(|key| format!("key-{key}\n")).collect();
+    let daemon = Daemon::start_beside("limits.memory = '8MiB'\nlist.keys.file = 'keys.txt'", &[("keys.txt", &keys)]);
+    let (mut consumer, before) = (daemon.connect(), daemon.peak_bytes());
+    for _ in 0..40 {
+        consumer.send(format!("SUB {}", json!({"by": "k", "silence": "1h", "expect_keys": {"list": "keys"}})));
+    }
+    assert!(column(&consumer.drain(), "gap/reason").as_array().unwrap().contains(&json!("memory")));
+    // Each subscription's tables take 3 MiB.
+    assert!(daemon.peak_bytes() - before < 60 << 20, "{} from {before}", daemon.peak_bytes());
+}

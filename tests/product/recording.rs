@@ -18,6 +18,7 @@ rule = [
   { name = "hot", by = "k", holds = "v > 3", for = "4ms", until = "v < 2", all_clear = true },
   { name = "quiet", by = "k", silence = "9ms", all_clear = true, suppress = "30ms" },
   { name = "sum", by.odd = "k % 2", summarize = "20ms", emit = { mean = "{avg(v)}", high = "{count(v > 5)}" } },
+  { name = "origin", by = ["$peer", "$lane"], count = 9, within = "1m" },
   { name = "flip", by = "k", changed = "v > 4" },
   { name = "each", where = "v == 9", suppress = "7ms", emit.at = "{$time}" },
   { name = "own-count", by = "k", count = 2, within = "20ms", time_field = "ts", lateness = "5ms" },

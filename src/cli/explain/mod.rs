@@ -137,7 +137,7 @@ impl Explain {
 
     fn show(&self, explanation: &Explanation, findings: Vec<Vec<String>>) -> Outcome {
         if self.json {
-            return Ok(print([serde_json::to_string(explanation).map_err(Exit::failed)?])?);
+            return Ok(writeln!(io::stdout(), "{}", serde_json::to_string(explanation).map_err(Exit::failed)?)?);
         }
         Ok(print(report(explanation, true, findings))?)
     }

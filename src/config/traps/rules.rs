@@ -95,19 +95,6 @@ impl<'a> Types<'a> {
         Self { rules: &config.rules, makers }
     }
 
-    /// The rules whose output reaches the rule at `position`, directly or through named filters.
-    fn upstream(&self, position: usize) -> HashSet<usize> {
-        let (mut found, mut pending) = (HashSet::new(), vec![position]);
-        while let Some(reader) = pending.pop() {
-            for &source in self.rules.sources(reader) {
-                let Source::Rule(id) = source else { continue };
-                let new = self.rules.names.position(id).filter(|&read| found.insert(read));
-                pending.extend(new.filter(|&read| self.rules.rules[read].correlation.is_none()));
-            }
-        }
-        found
-    }
-
     /// A test of `type` that all the input of the rule at `position` passes, if that is known.
     pub(super) fn of_sources(&self, position: usize) -> Option<Expr> {
         let emitted = |source: &Source| {
@@ -122,7 +109,8 @@ impl<'a> Types<'a> {
 
     /// Tests of the rule at `position` for the matches of a rule that it does not read.
     pub(super) fn unreachable(&self, position: usize, tests: &[Dissected]) -> Vec<Problem> {
-        let (upstream, mut problems) = (self.upstream(position), Vec::new());
+        let (upstream, mut problems) =
+            (self.rules.upstream(&[position], |rule| rule.correlation.is_none()), Vec::new());
         for (test, clause) in tests.iter().flat_map(|test| test.clauses.iter().map(move |clause| (test, clause))) {
             let negates =
                 |outer: &&Clause| matches!(outer.test, Expr::Not(_)) && outer.span.contains(&clause.span.start);

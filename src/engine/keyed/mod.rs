@@ -5,8 +5,6 @@ mod keys;
 mod suppression;
 mod warming;
 
-use hashbrown::HashSet;
-
 pub(super) use warming::{Pass, Warmth};
 
 use super::matcher::{Matcher, Occasion, Scratch, Standing};
@@ -91,6 +89,9 @@ impl<S: Shape> Keyed<S> {
         let Some(link) = keys.slot(key, keys.shape.starts(fit)) else { return };
         let value = if self.fitting.has_extras { value.as_slice() } else { &[] };
         let turn = Turn { fit, event: self.needs.evidence(event, notes), value, now, own_time };
+        if turn.event.notes.is_some_and(|notes| notes.lacks_number) {
+            keys.trace.lack(Lack::Number, event.json.raw(), fit.steps);
+        }
         keys.run(link, (&self.needs, occasion, harvest), |shape, state, host| shape.take(state, host, &turn));
         if self.is_over(self.limits.memory_bytes) {
             self.shrink_to(self.limits.memory_bytes, now.engine);
@@ -114,16 +115,6 @@ impl<S: Shape> Keyed<S> {
             self.take(event, Fit { steps, is_unless: false }, occasion, scratch);
         }
     }
-
-    fn expected_keys(&self, environment: &Environment) -> Vec<Vec<u8>> {
-        match &self.definition.rule.expected {
-            Expected::Keys(keys) => keys.clone(),
-            Expected::List(name) => {
-                let values = environment.lists.get(name).map_or(&[][..], |list| list.values());
-                values.iter().map(|value| key::of([value.scalar()])).collect()
-            }
-        }
-    }
 }
 
 impl<S: Shape> Matcher for Keyed<S> {
@@ -134,20 +125,14 @@ impl<S: Shape> Matcher for Keyed<S> {
                 |shape: &mut S, state: &mut S::State, host: &mut Host<'_>| shape.follow_zone(state, host, occasion.now);
             self.keys.run(link, (&self.needs, occasion, &mut Harvest::default()), follow);
         }
-        let is_unchanged = |before: &Environment| match &self.definition.rule.expected {
-            Expected::Keys(_) => true,
-            Expected::List(name) => before.has_same_list(occasion.environment, name),
+        let [added, gone]: [Vec<Vec<u8>>; 2] = match &self.definition.rule.expected {
+            Expected::Keys(keys) => [if before.is_none() { keys.clone() } else { Vec::new() }, Vec::new()],
+            Expected::List(name) => (occasion.environment.list_changes(name, before))
+                .map(|values| values.iter().map(|value| key::of([value.scalar()])).collect()),
         };
-        if before.is_some_and(is_unchanged) {
-            return;
-        }
-        let earlier = before.map(|before| self.expected_keys(before)).unwrap_or_default();
-        let mut gone: HashSet<&[u8]> = earlier.iter().map(Vec::as_slice).collect();
-        let mut added = self.expected_keys(occasion.environment);
-        added.retain(|key| !gone.remove(key.as_slice()));
         let harvest = &mut Harvest::default();
-        for key in earlier.iter().filter(|key| gone.contains(key.as_slice())) {
-            if let Some(link) = self.keys.slots.find(self.keys.slots.hash(key), key) {
+        for key in gone {
+            if let Some(link) = self.keys.slots.find(self.keys.slots.hash(&key), &key) {
                 self.keys.run(link, (&self.needs, occasion, harvest), S::disarm);
             }
         }

@@ -216,9 +216,9 @@ impl Machine {
         }
     }
 
-    /// Ends ticks and idle periods for good, so that the other timers can run out.
-    pub(crate) fn wind_down(&mut self) {
-        self.matchers.wind_down();
+    /// Ends for good the ticks and idle periods of the rules at `positions`, so that their timers can run out.
+    pub(crate) fn wind_down(&mut self, positions: impl Iterator<Item = usize>) {
+        positions.for_each(|position| self.matchers.wind_down(position as u32));
     }
 
     /// Frees expired state, in at most `budget` steps. When this is done changes no output.

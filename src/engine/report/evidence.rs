@@ -34,6 +34,8 @@ pub(in crate::engine) struct Kept {
 #[derive(Clone, Debug, Default)]
 pub(in crate::engine) struct Notes {
     pub(in crate::engine) totals: Totals,
+    /// Whether an aggregate has passed over a value that is not a number.
+    pub(in crate::engine) lacks_number: bool,
     pub(in crate::engine) origin: Option<Box<Origin>>,
 }
 

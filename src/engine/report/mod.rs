@@ -115,7 +115,11 @@ impl Needs {
     #[inline(never)]
     fn take_notes(&self, event: &Subject<'_>, notes: &mut Notes) {
         notes.totals.0.clear();
-        notes.totals.0.extend(self.aggregates.iter().map(|aggregate| aggregate.of_one(event)));
+        notes.lacks_number = false;
+        for partial in self.aggregates.iter().map(|aggregate| aggregate.of_one(event)) {
+            notes.lacks_number |= partial.is_none();
+            notes.totals.0.push(partial.unwrap_or_default());
+        }
         notes.origin = self.origin.then(|| Box::new(Origin::of(&event.context)));
     }
 }

@@ -73,7 +73,8 @@ impl Correlation {
             _ => Vec::new(),
         };
         let (names, aggregates) = (steps::names(&steps), RefCell::default());
-        let of_match = Some(MatchBindings { key_names: &key_names, aggregates: &aggregates });
+        let key_values = if steps.iter().all(|step| step.by.is_none()) { by.as_slice() } else { &[] };
+        let of_match = Some(MatchBindings { key_names: &key_names, key_values, aggregates: &aggregates });
         let bindings = Bindings { steps: &names, readable: names.len(), of_match };
         Ok(Some(Self {
             unless: table.get("unless", test)?,
@@ -144,6 +145,11 @@ impl Correlation {
         self.having.iter().flat_map(Expr::fields).chain(self.emit.iter().flat_map(Emit::fields_read)).collect()
     }
 
+    /// How often it reports though no event comes, if it does so for ever.
+    pub(crate) fn tick(&self) -> Option<Micros> {
+        self.window.filter(|_| matches!(self.shape, ShapeKind::Every | ShapeKind::Summarize { empty: true }))
+    }
+
     /// A test that every match passes, of `$count` and `$state`.
     pub(crate) fn certainty(&self) -> Expr {
         let count = match self.shape {
@@ -153,7 +159,7 @@ impl Correlation {
             _ => ">= 0".to_owned(),
         };
         let state = if self.shape.own_field() == Some("state") { r#"== "raised""# } else { "== null" };
-        let of_match = Some(MatchBindings { key_names: &[], aggregates: &RefCell::default() });
+        let of_match = Some(MatchBindings { key_names: &[], key_values: &[], aggregates: &RefCell::default() });
         let (source, vocabulary) = (format!("$count {count} and $state {state}"), Vocabulary::new(usize::MAX, None));
         expr::parse(&source, &vocabulary, Bindings { of_match, ..Bindings::default() }).expect("the test is valid")
     }

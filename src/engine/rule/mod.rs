@@ -148,7 +148,11 @@ impl Rule {
         let names = correlation.map(|found| steps::names(&found.steps)).unwrap_or_default();
         let aggregates = RefCell::default();
         let of_match = correlation.filter(|_| written.part == Part::Having);
-        let of_match = of_match.map(|found| MatchBindings { key_names: &found.key_names, aggregates: &aggregates });
+        let of_match = of_match.map(|found| MatchBindings {
+            key_names: &found.key_names,
+            key_values: &[],
+            aggregates: &aggregates,
+        });
         let bindings = Bindings { steps: &names, readable: names.len(), of_match };
         expr::dissect(&written.source, &Vocabulary::new(usize::MAX, None), bindings).expect("it was parsed before")
     }

@@ -18,10 +18,6 @@ pub(in crate::engine) struct State {
 impl Shape for Changed {
     type State = State;
 
-    fn reports_on_timers(&self) -> bool {
-        false
-    }
-
     fn new_state(&mut self) -> State {
         State::default()
     }

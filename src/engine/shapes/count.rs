@@ -63,10 +63,6 @@ impl State {
 impl Shape for Count {
     type State = State;
 
-    fn reports_on_timers(&self) -> bool {
-        false
-    }
-
     fn new_state(&mut self) -> State {
         State::default()
     }

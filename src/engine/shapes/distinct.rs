@@ -44,10 +44,6 @@ impl Distinct {
 impl Shape for Distinct {
     type State = State;
 
-    fn reports_on_timers(&self) -> bool {
-        false
-    }
-
     fn new_state(&mut self) -> State {
         State::default()
     }

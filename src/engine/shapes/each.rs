@@ -10,10 +10,6 @@ pub(in crate::engine) struct Each;
 impl Shape for Each {
     type State = ();
 
-    fn reports_on_timers(&self) -> bool {
-        false
-    }
-
     fn new_state(&mut self) {}
 
     fn on_event(&mut self, (): &mut (), host: &mut Host<'_>, turn: &Turn<'_>) {

@@ -125,7 +125,9 @@ pub(super) trait Shape: Send {
     type State: Send;
 
     /// Whether a timer can produce a match. Other timers only free memory, and may run late.
-    fn reports_on_timers(&self) -> bool;
+    fn reports_on_timers(&self) -> bool {
+        false
+    }
 
     /// The earliest timer, and its key.
     #[inline]

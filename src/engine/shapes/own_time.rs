@@ -2,7 +2,7 @@
 //!
 //! A key's clock shows the time of its last event, and runs on in real time from when that arrived.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Depth, Fit, Host, Shape, Timer, Timers, Turn, Wait};
 use crate::engine::Ending;
@@ -13,7 +13,7 @@ use crate::event::text::counted;
 use crate::event::{Micros, Moment, Seq, Timestamp};
 
 const CLOCK_BYTES: usize = 96;
-const WAITING_BYTES: usize = 96;
+const WAITING_BYTES: usize = 160;
 /// How long the clock of a key with nothing pending is kept, if the rule has no window.
 const LINGER: Micros = Micros(60_000_000);
 
@@ -31,8 +31,8 @@ struct Waiting {
 #[derive(Default)]
 struct Room {
     events: BTreeMap<Place, Waiting>,
-    /// In the order of arrival. Only the first is sure to be still waiting.
-    arrivals: VecDeque<Place>,
+    /// The same, in the order of arrival.
+    arrivals: BTreeMap<Seq, Timestamp>,
     bytes: usize,
 }
 
@@ -89,7 +89,7 @@ impl<T> State<T> {
         let room = self.room.as_mut()?;
         let (place, waiting) = room.events.pop_first()?;
         room.bytes -= waiting.bytes();
-        while room.arrivals.pop_front_if(|first| !room.events.contains_key(first)).is_some() {}
+        room.arrivals.remove(&place.1);
         self.room.take_if(|room| room.events.is_empty());
         Some((place, waiting))
     }
@@ -147,7 +147,10 @@ impl<S: Shape> OwnTime<S> {
 
     /// Enters the key in the schedule for whatever it next needs, which is not before `now`.
     fn book(&mut self, state: &mut State<S::State>, host: &Host<'_>, now: Micros) {
-        let longest_waiting = state.room.as_ref().and_then(|room| room.events.get(room.arrivals.front()?));
+        let longest_waiting = state
+            .room
+            .as_ref()
+            .and_then(|room| room.arrivals.first_key_value().and_then(|(&seq, &time)| room.events.get(&(time, seq))));
         let event = longest_waiting
             .map(|waiting| (Timer::after(waiting.arrived.plus(self.lateness), waiting.event.seq), Due::Event));
         let timer = host.timers.get(state.timers.front).zip(state.clock);
@@ -228,7 +231,7 @@ impl<S: Shape> Shape for OwnTime<S> {
             };
             room.bytes += waiting.bytes();
             room.events.insert(place, waiting);
-            room.arrivals.push_back(place);
+            room.arrivals.insert(place.1, place.0);
         }
         self.book(state, host, turn.now.engine);
     }

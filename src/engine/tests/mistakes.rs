@@ -51,7 +51,7 @@ fn a_misplaced_key_is_told_where_it_belongs() {
     check(&[
         ("count = 2, every = '1s'", "a rule has one shape, not both `count` and `every`; make two rules"),
         ("holds = 'a', within = '1s'", "`within` does not go with `holds`; it belongs to `sequence`, `all` or `count`"),
-        ("silence = '1s', unless = 'a'", "`unless` does not go with `silence`; it belongs to `sequence` or"),
+        ("silence = '1s', unless = 'a'", "`unless` does not go with `silence`; it belongs to `sequence`,"),
         ("sequence = 'a', overdue = true", "`overdue` does not go with `sequence`; it belongs to `all`"),
         ("changed = 'a', distinct = 'a'", "`distinct` does not go with `changed`; it belongs to `count`"),
         ("count = 2, for = '1s'", "`for` does not go with `count`; it belongs to `holds`"),

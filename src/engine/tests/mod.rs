@@ -55,7 +55,7 @@ fn epoch_second(time: &str) -> i64 {
 }
 
 fn in_utc() -> Environment {
-    Environment { zone: TimeZone::UTC, lists: Default::default() }
+    Environment::new(TimeZone::UTC, Default::default())
 }
 
 fn rule_set(toml: &str) -> Result<RuleSet, String> {
@@ -76,7 +76,7 @@ impl Bench {
 
     /// Starts at `time` in [`SHIFTING_ZONE`].
     fn in_zone(toml: &str, time: &str) -> Self {
-        let environment = Environment { zone: TimeZone::posix(SHIFTING_ZONE).unwrap(), lists: Default::default() };
+        let environment = Environment::new(TimeZone::posix(SHIFTING_ZONE).unwrap(), Default::default());
         Self::start(rule_set(toml).unwrap(), EventLimits::default(), environment, epoch_second(time))
     }
 

@@ -80,15 +80,21 @@ properties!(silences(), 100);
 
 #[test]
 fn a_reload_arms_only_the_keys_that_are_new_in_the_list() {
-    let environment = |keys: &str| Environment {
-        zone: TimeZone::UTC,
-        lists: [("pumps".to_owned(), List::parse(keys).unwrap().into())].into(),
-    };
+    let environment =
+        |keys: &str| Environment::new(TimeZone::UTC, [("pumps".to_owned(), List::parse(keys).unwrap().into())].into());
     let rules = rule_set("rule = { name = 'r', by = 'k', silence = '5s', expect_keys = { list = 'pumps' } }").unwrap();
     let mut bench = Bench::start(rules.clone(), EventLimits::default(), environment("a\n7"), 0);
     bench.send(3, &json!({"k": 7}));
-    bench.environment = environment("a\n7\nb").into();
+    bench.environment = environment("a\n7\nb").after(&bench.environment).into();
     bench.reload(second(6), &rules);
     bench.advance(60);
     assert_eq!((bench.each("k"), bench.seconds()), (json!(["a", 7, "b"]), vec![5, 8, 11]));
+}
+
+#[test]
+fn a_key_that_never_spoke_has_its_name_in_a_dollar_field_too() {
+    let mut bench =
+        Bench::new("rule = { name = 'r', by = '$peer', silence = '5s', expect_keys = 'x', emit.t = '{$peer}|{peer}' }");
+    bench.advance(6);
+    assert_eq!(bench.each("t"), json!(["x|x"]));
 }

@@ -40,7 +40,11 @@ impl<'a> Parser<'a> {
         let refusal = |why: &str| ExprError::new(format!("`${name}` {why}"), span.clone());
         match (meta.or(computed), step) {
             (Some(_), _) if path.is_some() => Err(refusal("has no fields")),
-            (Some(meta @ Field::Meta(_)), _) => Ok(meta),
+            (Some(meta @ Field::Meta(_)), _) => {
+                let is_it = |value: &Operand| matches!(value, Operand::Field(field) if *field == meta);
+                let in_key = self.of_match().and_then(|bound| bound.key_values.iter().position(is_it));
+                Ok(in_key.map_or(meta, |position| Field::Computed(MATCH_VALUES.len() + position)))
+            }
             (None, None) if name != "first" => Err(self.unknown_dollar(name, span)),
             _ if self.is_in_aggregate => {
                 Err(refusal("cannot be read inside an aggregate").hint("an aggregate reads each event as it arrives"))

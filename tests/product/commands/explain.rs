@@ -198,3 +198,25 @@ fn steps_whose_keys_differ_in_type_are_pointed_out() {
     let report = run_with(REPLIES, &["explain", "--rule", "r"], events).expect(0).stdout;
     assert_says(&report, &["a number such as 1 in step 1", "a string such as \"1\" in step 2"]);
 }
+
+#[test]
+fn a_step_that_reads_a_name_has_fitted_only_if_it_did_for_an_attempt() {
+    let rule = "rule = { name = 'r', sequence = [{ where = 'v > 0', as = 'a' }, 'v > $a.v + 100'] }";
+    let report = run_with(rule, &["explain", "--rule", "r"], ndjson(json!([{"v": 2}, {"v": 3}]))).expect(0).stdout;
+    assert_says(&report, &["no event has fitted step 2"]);
+}
+
+#[test]
+fn the_closest_event_to_a_misspelt_string_has_the_right_spelling() {
+    let (rule, events) =
+        ("rule = { name = 'r', where = 't == \"acepted\"' }", json!([{"t": "failed"}, {"t": "accepted"}]));
+    assert_says(&run_with(rule, &["explain", "--rule", "r"], ndjson(events)).expect(0).stdout, &["t is \"accepted\""]);
+}
+
+#[test]
+fn control_characters_in_events_and_rules_reach_no_terminal() {
+    let explained = run(&["explain", "a == 1", "-e", "{\"a\":\"\u{9b}\u{202e}\"}"], "").expect(0).stdout;
+    assert!(explained.contains("\\u{9b}\\u{202e}") && explained.is_ascii(), "{explained}");
+    let warned = run_with(r#"rule = { name = "r", where = "'\u009b' == 1" }"#, &["check"], "").expect(0).stderr;
+    assert!(warned.contains("is a literal") && warned.is_ascii(), "{warned}");
+}

@@ -118,3 +118,13 @@ fn a_numeral_in_a_list_of_expected_keys_is_the_number_or_the_string() {
         json!([[9, "raised", 0], [10, "raised", 0], ["7", "raised", 1], [8, "raised", 1], ["9", "cleared", 1]]);
     assert_eq!(table(&run(&["replay", "-c", &config], ndjson(events)).expect(0).lines(), "id state count"), expected);
 }
+
+#[test]
+fn a_numeral_that_an_aggregate_passes_over_is_warned_of_and_explained() {
+    let rule = "rule = { name = 'r', count = 3, emit.total = '{sum(v)}' }";
+    let events = ndjson(json!([{"time": 1, "v": "5"}, {"time": 1}, {"time": 1, "v": 2}]));
+    let replayed = run_with(rule, &["replay"], &events).expect(0);
+    assert_eq!(column(&replayed.lines(), "total"), json!([2]));
+    assert_says(&replayed.stderr, &["1 event had no number", "`r`"]);
+    assert_says(&run_with(rule, &["explain", "-r", "r"], events).stdout, &["`number(v)` converts it"]);
+}

@@ -168,3 +168,20 @@ fn a_failure_hints_at_its_usual_causes() {
     let events = "events = [{ type = 'reading', k = 1 }, { type = 'reading', k = 2 }]";
     assert_fails(rule, &format!("{events}\nexpect = [{{ k = 2 }}, {{ k = 1 }}]"), &["in the order"]);
 }
+
+#[test]
+fn only_the_ticks_that_a_test_can_see_are_run_and_those_are_bounded() {
+    let (rules, events) = (format!("{EACH}[[rule]]\nname = 'tick'\nevery = '1ms'"), "events = [{ at = '365d' }]");
+    assert_passes(&rules, &format!("rule = 'each'\n{events}\nexpect = [{{}}]"));
+    assert_says(&test(&rules, &format!("{events}\nexpect = 'none'")).expect(2).stderr, &["`tick` would tick over"]);
+}
+
+#[test]
+fn an_expectation_finds_a_dotted_key_and_the_output_of_a_filter_that_it_names() {
+    let rules = "[[rule]]\nname = 'f'\n[[rule]]\nname = 'r'\nby = 'a.b'\ncount = 1";
+    assert_passes(
+        rules,
+        "events = [{ a.b = 1 }]\nexpect = [{ rule = 'f', a.b = 1 }, { rule = 'r', a.b = 1, key.a.b = 1 }]",
+    );
+    assert_fails(rules, "events = [{ a.b = 1 }]\nexpect = [{ a.b = 2 }]", &["a.b: expected 2, found 1"]);
+}
