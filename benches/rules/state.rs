@@ -7,7 +7,7 @@ use crate::replay::Replay;
 use crate::runs::Runs;
 use crate::runs::Target::{AtLeast, AtMost};
 use crate::streams::{self, Events};
-use crate::texts::{self, SEQUENCE, SHAPES, Shape};
+use crate::texts::{self, FURTHER_SHAPES, SEQUENCE, SHAPES, Shape};
 use crate::{Result, Settings};
 
 /// Two events each.
@@ -128,7 +128,7 @@ pub fn memory(settings: &Settings) -> Result<()> {
     const WINDOW: u64 = 60_000;
     let keys = settings.scaled(1_000_000);
     let waves = [0, 1, 2].map(|wave| Events::wave(2 * WINDOW * wave, keys * wave..keys * (wave + 1)));
-    for shape in SHAPES {
+    for shape in SHAPES.iter().chain(FURTHER_SHAPES) {
         let [mut first, mut last] = <[Runs; 2]>::default();
         for _ in 0..settings.rounds {
             let mut replay = Replay::start(settings, &texts::stateful(shape, 1, WINDOW))?;

@@ -62,6 +62,17 @@ pub const SHAPES: &[Shape] = &[
     Shape { name: "silence", keys: "silence = 'WINDOW'\nhaving = 'step == 3'" },
 ];
 
+/// Only `memory` runs these.
+pub const FURTHER_SHAPES: &[Shape] = &[
+    Shape { name: "all", keys: "all = ['step == 1', 'step == 2', 'step == 3']\nwithin = 'WINDOW'" },
+    Shape { name: "distinct", keys: "count = 3\ndistinct = 'step'\nwithin = 'WINDOW'" },
+    Shape { name: "count, time_field", keys: "count = 3\nwithin = 'WINDOW'\ntime_field = 'time'" },
+    Shape {
+        name: "sequence, $name",
+        keys: "sequence = [{ where = 'step == 1', as = 'a' }, 'step == $a.step + 1', 'step == 3']\nwithin = 'WINDOW'",
+    },
+];
+
 /// The limits are out of reach, so that nothing is evicted.
 pub fn stateful(shape: &Shape, types: u64, window_millis: u64) -> String {
     let keys = shape.keys.replace("WINDOW", &format!("{window_millis}ms"));

@@ -52,6 +52,8 @@ pub(crate) struct Matchers {
     heaviest_used: usize,
     evicting: Option<u32>,
     scratch: Scratch,
+    /// The members that are being warmed, each with its events: none, if only a timer is due.
+    warming: Vec<(u32, u64)>,
     warmth: Warmth,
 }
 
@@ -150,7 +152,10 @@ impl Matchers {
         let left = members
             .iter()
             .scan(MOST_TURNS, |left, member| left.checked_sub(member.1.count_ones()).map(|rest| *left = rest));
-        let members = &members[..left.count()];
+        let due = self.schedules[FIRING].iter().take_while(|(timer, _)| timer.deadline < now).take(events.len());
+        self.warming.clear();
+        self.warming.extend(members[..left.count()].iter().copied().chain(due.map(|&(_, id)| (id, 0))));
+        let members = &self.warming;
         members.iter().for_each(|&(id, _)| prefetch(&self.members[id as usize]));
         let matchers =
             || members.iter().filter_map(|&(id, mask)| Some((&*self.members[id as usize].as_ref()?.matcher, mask)));

@@ -47,7 +47,7 @@ impl Warmth {
         }
     }
 
-    /// For the `events` in `mask`, the last of which comes at `now`.
+    /// For the `events` in `mask`, the last of which comes at `now`. With none, for one timer.
     #[inline]
     pub(super) fn run<S: Shape>(
         &mut self,
@@ -56,7 +56,8 @@ impl Warmth {
         (events, mask): (&[Subject<'_>], u64),
         now: Micros,
     ) {
-        let (own, slots, timers) = (self.done..self.done + mask.count_ones() as usize, &keys.slots, &keys.timers);
+        let (own, slots, timers) =
+            (self.done..self.done + mask.count_ones().max(1) as usize, &keys.slots, &keys.timers);
         self.done = own.end;
         match pass {
             Pass::Places => {
@@ -65,6 +66,7 @@ impl Warmth {
                     self.hashes.push(slots.hash(&self.key));
                     slots.warm_place(self.hashes[self.hashes.len() - 1]);
                 }
+                self.hashes.resize(own.end, KeyHash::default());
                 slots.chain().warm_free();
                 timers.warm_ends();
                 keys.shape.warm_spare();
@@ -72,7 +74,7 @@ impl Warmth {
             Pass::Slots => {
                 let mut due = timers.keys_due(now);
                 for &hash in &self.hashes[own] {
-                    let links = [slots.guess(hash), due.next()];
+                    let links = [(mask != 0).then(|| slots.guess(hash)).flatten(), due.next()];
                     links.into_iter().for_each(|link| slots.chain().warm(link));
                     self.links.push(links);
                 }

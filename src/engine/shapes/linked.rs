@@ -1,7 +1,7 @@
 //! Matches a sequence in which a step reads `$name`, so that each attempt goes its own way.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::{SmallVec, smallvec};
 
@@ -22,8 +22,10 @@ const NODE_BYTES: usize = 24;
 /// An event that any number of attempts share.
 struct Shared {
     event: Kept,
-    /// Empty unless a named step may hold it.
-    tape: Box<[Node]>,
+    /// Made when a step first reads the event, which for most never happens.
+    tape: OnceLock<Box<[Node]>>,
+    /// What that would take.
+    nodes: u32,
 }
 
 struct Attempt {
@@ -36,8 +38,8 @@ struct Attempt {
     first: Arc<Shared>,
     /// Each named step that it has filled, with its latest event.
     named: SmallVec<[(usize, Arc<Shared>); 1]>,
-    /// The events that a match would list, and at least one.
-    recent: VecDeque<Arc<Shared>>,
+    /// At least the events that a match would list, and at least one.
+    recent: SmallVec<[Arc<Shared>; 2]>,
 }
 
 #[derive(Default)]
@@ -70,7 +72,17 @@ enum Effect {
 
 impl Shared {
     fn bytes(&self) -> usize {
-        self.event.bytes() + NODE_BYTES * self.tape.len()
+        self.event.bytes() + NODE_BYTES * self.nodes as usize
+    }
+
+    fn json(&self) -> Json<'_> {
+        let text = self.event.evidence().text;
+        let scan = || {
+            let mut scanned = EventBuffer::default();
+            scanned.push(text, EventLimits::NONE).expect("the event was scanned before");
+            scanned.get(0).nodes().into()
+        };
+        Json::new(text, self.tape.get_or_init(scan))
     }
 }
 
@@ -128,7 +140,7 @@ impl Linked {
         }
         let mut named: SmallVec<[Option<Json<'_>>; 8]> = smallvec![None; self.tests.len() + 1];
         for (step, shared) in &attempt.named {
-            named[step + 1] = Some(Json::new(shared.event.evidence().text, &shared.tape));
+            named[step + 1] = Some(shared.json());
         }
         let event = Subject { scope: &Scope { named: &named, ..*event.scope }, ..*event };
         let fits = |&step: &usize| self.tests[step].as_ref().is_none_or(|test| test.passes(&event));
@@ -153,10 +165,11 @@ impl Linked {
         *bytes -= attempt.totals.bytes();
         attempt.totals.add(event.event.evidence().notes, &host.needs.aggregates);
         *bytes += attempt.totals.bytes();
-        if attempt.recent.len() == self.evidence {
-            attempt.recent.pop_front().into_iter().for_each(|oldest| release(oldest, bytes));
+        // Half at a time, so that a long run costs no more for each event.
+        if attempt.recent.len() == 2 * self.evidence {
+            attempt.recent.drain(..self.evidence).for_each(|old| release(old, bytes));
         }
-        attempt.recent.push_back(hold(event, bytes));
+        attempt.recent.push(hold(event, bytes));
         if step & self.named != 0 {
             let index = step.trailing_zeros() as usize;
             if attempt.named.last().is_some_and(|last| last.0 == index) {
@@ -250,8 +263,8 @@ impl Shape for Linked {
         state.end_oldest_while(host, Ending::Expired, |oldest, timers| timers.is_due(oldest.timer, turn.now.engine));
         self.scanned.clear();
         self.scanned.push(turn.event.text, EventLimits::NONE).expect("the event was scanned before");
-        let tape = if turn.fit.steps & self.named != 0 { self.scanned.get(0).nodes() } else { &[] };
-        let event = Arc::new(Shared { event: Kept::new(turn.event), tape: tape.into() });
+        let nodes = if turn.fit.steps & self.named != 0 { self.scanned.get(0).nodes().len() as u32 } else { 0 };
+        let event = Arc::new(Shared { event: Kept::new(turn.event), tape: OnceLock::new(), nodes });
         state.bytes += REFERENCE_BYTES + event.bytes();
         if self.visit(state, host, turn, &event) {
             self.clear(state, host, Ending::Match);
@@ -271,7 +284,7 @@ impl Shape for Linked {
         if is_complete {
             host.report(&oldest.found(now));
         }
-        let used_up = oldest.recent.back().filter(|_| is_complete).unwrap_or(&oldest.first).event.seq;
+        let used_up = oldest.recent.last().filter(|_| is_complete).unwrap_or(&oldest.first).event.seq;
         let why = if is_complete { Ending::Match } else { Ending::Expired };
         state.end_oldest_while(host, why, |attempt, _| attempt.first.event.seq <= used_up);
     }

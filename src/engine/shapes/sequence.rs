@@ -37,6 +37,7 @@ struct Queue {
 }
 
 pub(in crate::engine) struct State {
+    /// Up to the furthest stage that an attempt has reached.
     queues: SmallVec<[Queue; 3]>,
     attempts: u32,
     /// Since the last release. Without this, every event would pull the history into the cache.
@@ -165,6 +166,9 @@ impl Sequence {
 
     /// Fills one copy for all attempts at a stage, and moves on those that have filled the last.
     fn advance(&mut self, state: &mut State, index: usize, seq: Seq) -> Option<Seq> {
+        if state.queues.len() == index + 1 && index + 1 < self.stages.len() {
+            state.queues.push(Queue::default());
+        }
         let (queue, later) = state.queues[index..].split_first_mut()?;
         queue.fitted = queue.fitted.wrapping_add(1);
         while let Some(link) = queue.attempts.front {
@@ -198,7 +202,7 @@ impl Shape for Sequence {
 
     fn new_state(&mut self) -> State {
         State {
-            queues: smallvec![Queue::default(); self.stages.len()],
+            queues: smallvec![Queue::default()],
             attempts: 0,
             has_ended_some: false,
             history: self.spares.pop().unwrap_or_default(),
@@ -209,7 +213,7 @@ impl Shape for Sequence {
         self.expire(state, host, turn.now.engine);
         let mut used = 0;
         // The last stage first, so that no attempt uses the event twice.
-        let complete = (0..self.stages.len()).rev().find_map(|index| {
+        let complete = (0..state.queues.len()).rev().find_map(|index| {
             if index == 0 && self.starts(turn.fit) {
                 self.begin(state, host, turn);
             }
