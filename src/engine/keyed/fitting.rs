@@ -8,10 +8,9 @@ use crate::engine::{key, positions};
 use crate::event::Glance;
 use crate::expr::{Expr, Operand, Subject};
 
-/// The part of a rule that every event needs. The usual sizes lie inline, so that among a
-/// thousand rules one is a single stretch of memory.
+/// The part of a rule that every event needs, in little memory, since there may be a thousand.
 pub(super) struct Fitting {
-    tests: SmallVec<[Expr; 3]>,
+    pub(super) tests: Box<[Expr]>,
     unless: Option<Box<Expr>>,
     pub(super) by: SmallVec<[Operand; 1]>,
     /// Bit n is set if step n compares the same field as the step before, as steps often do.

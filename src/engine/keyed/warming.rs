@@ -11,6 +11,7 @@ use crate::engine::shapes::{Depth, Shape};
 use crate::engine::{key, positions};
 use crate::event::Micros;
 use crate::expr::Subject;
+use crate::sys::prefetch;
 
 #[derive(Clone, Copy)]
 pub(in crate::engine) enum Pass {
@@ -27,8 +28,8 @@ pub(in crate::engine) enum Pass {
 pub(in crate::engine) struct Warmth {
     key: Vec<u8>,
     hashes: Vec<KeyHash>,
-    /// Two for each event: its key, and one that is due to expire.
-    links: Vec<[Option<Link>; 2]>,
+    /// For each event: its key, and two that are due to expire.
+    links: Vec<[Option<Link>; 3]>,
     /// How many events this pass has been through.
     done: usize,
 }
@@ -67,6 +68,7 @@ impl Warmth {
                     slots.warm_place(self.hashes[self.hashes.len() - 1]);
                 }
                 self.hashes.resize(own.end, KeyHash::default());
+                prefetch(&*fitting.tests);
                 slots.chain().warm_free();
                 timers.warm_ends();
                 keys.shape.warm_spare();
@@ -74,19 +76,23 @@ impl Warmth {
             Pass::Slots => {
                 let mut due = timers.keys_due(now);
                 for &hash in &self.hashes[own] {
-                    let links = [(mask != 0).then(|| slots.guess(hash)).flatten(), due.next()];
+                    let links = [(mask != 0).then(|| slots.guess(hash)).flatten(), due.next(), due.next()];
                     links.into_iter().for_each(|link| slots.chain().warm(link));
                     self.links.push(links);
                 }
             }
             Pass::State(depth) => {
-                for &[used, due] in &self.links[own] {
-                    for link in [used, due].into_iter().flatten() {
+                for &[used, ref due @ ..] in &self.links[own] {
+                    if let Some(link) = used {
                         keys.shape.warm(&slots[link].value.state, timers, depth);
+                        slots.chain().warm_around(used.filter(|_| depth == Depth::Near));
                     }
-                    if depth == Depth::Near {
-                        [used, due].into_iter().for_each(|link| slots.chain().warm_around(link));
-                        due.inspect(|&link| slots.warm_place_of(link));
+                    for &link in due.iter().flatten() {
+                        keys.shape.warm_expiry(&slots[link].value.state, timers, depth);
+                        if depth == Depth::Near {
+                            slots.chain().warm_around(Some(link));
+                            slots.warm_place_of(link);
+                        }
                     }
                 }
             }

@@ -105,10 +105,18 @@ impl Shape for Count {
     }
 
     fn warm(&self, state: &State, timers: &Timers, depth: Depth) {
+        if state.events.len() + 1 == self.count {
+            return self.warm_expiry(state, timers, depth);
+        }
+        timers.warm(state.timer, depth);
+        state.events.front().filter(|_| depth == Depth::Near).into_iter().for_each(prefetch);
+    }
+
+    fn warm_expiry(&self, state: &State, timers: &Timers, depth: Depth) {
         timers.warm(state.timer, depth);
         match depth {
-            Depth::Near => [state.events.front(), state.events.back()].into_iter().flatten().for_each(prefetch),
-            Depth::Far => state.events.iter().take(4).for_each(|counted| counted.event.warm()),
+            Depth::Near => prefetch(state.events.as_slices().0),
+            Depth::Far => state.events.iter().take(8).for_each(|counted| counted.event.warm()),
         }
     }
 

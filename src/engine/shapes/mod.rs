@@ -182,8 +182,14 @@ pub(super) trait Shape: Send {
     /// Stops reporting what no event has prompted.
     fn wind_down(&mut self) {}
 
-    /// Asks for what the key's next event or timer is likely to need, without waiting for it.
+    /// Asks for what the key's next event is likely to need, without waiting for it.
     fn warm(&self, _: &Self::State, _: &Timers, _: Depth) {}
+
+    /// The same for its timer.
+    #[inline]
+    fn warm_expiry(&self, state: &Self::State, timers: &Timers, depth: Depth) {
+        self.warm(state, timers, depth);
+    }
 
     /// The same for what a new key would be given.
     fn warm_spare(&self) {}

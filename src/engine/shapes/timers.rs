@@ -1,5 +1,7 @@
 //! One rule's timers. None is due before one that was set earlier, so a list keeps them in order.
 
+use std::num::NonZeroU64;
+
 use super::Depth;
 use crate::engine::chain::{Chain, Link, List};
 use crate::event::{Micros, Seq};
@@ -12,8 +14,8 @@ const CLOSING: u64 = 1 << 63;
 pub(in crate::engine) struct Timer {
     /// It fires once the clock is past this.
     pub(in crate::engine) deadline: Micros,
-    /// The `seq` of the event that set it, and perhaps [`CLOSING`].
-    rank: u64,
+    /// One more than the `seq` of the event that set it, and perhaps [`CLOSING`].
+    rank: NonZeroU64,
 }
 
 pub(in crate::engine) struct Timers {
@@ -26,17 +28,17 @@ pub(in crate::engine) struct Timers {
 impl Timer {
     /// An event at `deadline` is still in time.
     pub(in crate::engine) fn after(deadline: Micros, cause: Seq) -> Self {
-        Self { deadline, rank: cause.0 }
+        Self { deadline, rank: NonZeroU64::MIN.saturating_add(cause.0) }
     }
 
     /// An event at `end` comes after the timer.
     pub(super) fn closing(end: Micros, cause: Seq) -> Self {
-        Self { deadline: Micros(end.0 - 1), rank: cause.0 | CLOSING }
+        Self { deadline: Micros(end.0 - 1), rank: Self::after(end, cause).rank | CLOSING }
     }
 
     /// The time of what it reports.
     pub(in crate::engine) fn time(self) -> Micros {
-        self.deadline.plus(Micros((self.rank & CLOSING != 0).into()))
+        self.deadline.plus(Micros((self.rank.get() & CLOSING != 0).into()))
     }
 
     pub(super) fn later_by(self, length: Micros) -> Self {
