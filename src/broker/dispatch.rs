@@ -94,12 +94,15 @@ impl<'a> Dispatch<'a> {
         let Draft { records, outputs, events } = &mut *self.draft;
         if !records.is_empty() && self.recipients.contains(&true) {
             let (supplier, pace) = self.origin;
-            let mut parcel =
-                Parcel::new(slice.unwrap_or(events), records.drain(..), supplier, pace, &self.broker.memory);
+            let mut parcel = Parcel::new(
+                slice.unwrap_or(events),
+                records.drain(..),
+                (supplier, pace, self.now),
+                &self.broker.memory,
+            );
             outputs.sort_unstable_by_key(|output| output.0);
             let by_rule = outputs.chunk_by(|left, right| left.0 == right.0);
             parcel.outputs = by_rule.map(|same| (same[0].0, same.iter().map(|output| output.1).sum())).collect();
-            parcel.clock = self.now;
             self.broker.hand(&Arc::new(parcel), self.recipients);
         }
         records.clear();

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::Release;
 
 use super::Broker;
 use crate::Config;
-use crate::engine::{Bounds, Machine, RuleSet};
+use crate::engine::{Bounds, Machine, RuleId, RuleSet};
+use crate::event::LaneId;
 use crate::expr::Environment;
 use crate::ingest::{Extraction, Intake};
 use crate::protocol::Reloaded;
@@ -15,6 +16,8 @@ pub(crate) struct Edition {
     pub(crate) rules: RuleSet,
     pub(crate) environment: Arc<Environment>,
     extractions: Vec<Extraction>,
+    /// The rules that have a `lane`, sorted.
+    pub(super) lanes: Vec<(RuleId, LaneId)>,
 }
 
 /// Tells editions apart, and whether one has rules, in a word that can be read without a lock.
@@ -33,13 +36,25 @@ impl Mark {
 
 impl Edition {
     pub(super) fn first(config: &Config) -> Self {
-        let Config { rules, environment, extractions, .. } = config;
-        Self {
-            mark: Mark(0).next(rules),
-            rules: rules.clone(),
-            environment: environment.clone(),
-            extractions: extractions.clone(),
-        }
+        Self::new(Mark(0), (config.rules.clone(), config.environment.clone()), config, &config.lanes.names())
+    }
+
+    fn new(
+        last: Mark,
+        (rules, environment): (RuleSet, Arc<Environment>),
+        config: &Config,
+        lane_names: &[String],
+    ) -> Self {
+        let mut lanes: Vec<_> =
+            rules.iter().filter_map(|(id, rule, _)| Some((id, rule.lane_among(lane_names)?))).collect();
+        lanes.sort_unstable();
+        Self { mark: last.next(&rules), rules, environment, extractions: config.extractions.clone(), lanes }
+    }
+
+    /// The highest of `own` and the lanes of `rules`.
+    pub(super) fn highest_lane(&self, own: LaneId, rules: &[RuleId]) -> LaneId {
+        let lane_of = |rule: &RuleId| self.lanes.binary_search_by_key(rule, |entry| entry.0).ok();
+        rules.iter().filter_map(lane_of).map(|at| self.lanes[at].1).fold(own, LaneId::min)
     }
 
     pub(super) fn machine(&self, lane_names: &[String], bounds: Bounds) -> Machine {
@@ -65,17 +80,13 @@ impl Broker {
         let old = self.edition();
         let (rules, heritage) = config.rules.after(&old.rules);
         let environment = Arc::new(config.environment.after(&old.environment));
-        let new = Arc::new(Edition {
-            mark: old.mark.next(&rules),
-            rules,
-            environment,
-            extractions: config.extractions.clone(),
-        });
+        let new = Arc::new(Edition::new(old.mark, (rules, environment), config, &self.lane_names));
         let mut machine = new.machine(&self.lane_names, self.bounds);
         let seq = self.change_edition(|order, now| {
             order.machine.change_to(&mut machine, &new.rules, &heritage, now);
             order.edition = new.clone();
             self.mark.store(new.mark.0, Release);
+            self.lane_changes.fetch_add(u64::from(new.lanes != old.lanes), Release);
         });
         let mut reloaded = Reloaded { seq: seq.0, ..Reloaded::default() };
         for ((id, ..), heritage) in new.rules.iter().zip(heritage) {

@@ -1,4 +1,4 @@
-//! Holds back the suppliers of a lane, and of all lanes below it.
+//! Holds back the suppliers of some lanes.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -7,10 +7,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use tokio::sync::Notify;
 
 use crate::config::Lanes;
+use crate::engine::positions;
 use crate::event::LaneId;
 
 pub(super) struct Gate {
-    /// By lane: its priority, and how many holds it has placed.
+    /// By lane: its priority, and how many holds there are on its suppliers.
     lanes: Vec<(u8, AtomicUsize)>,
     released: Notify,
 }
@@ -18,7 +19,8 @@ pub(super) struct Gate {
 /// Keeps the gate closed until it is dropped.
 pub(super) struct Hold {
     gate: Arc<Gate>,
-    lane: LaneId,
+    /// A bit for each.
+    lanes: u64,
 }
 
 impl Gate {
@@ -27,19 +29,29 @@ impl Gate {
         Arc::new(Self { lanes, released: Notify::new() })
     }
 
-    /// Whether a hold by `holder` slows the suppliers of `supplier`.
+    /// Whether `holder` may slow the suppliers of `supplier`.
     pub(super) fn reaches(&self, holder: LaneId, supplier: LaneId) -> bool {
         self.lanes[holder.index()].0 >= self.lanes[supplier.index()].0
     }
 
-    pub(super) fn hold(self: &Arc<Self>, lane: LaneId) -> Hold {
-        self.lanes[lane.index()].1.fetch_add(1, SeqCst);
-        Hold { gate: self.clone(), lane }
+    /// It holds nobody yet.
+    pub(super) fn hold(self: &Arc<Self>) -> Hold {
+        Hold { gate: self.clone(), lanes: 0 }
     }
 
+    /// Holds every lane that `holder` [reaches](Self::reaches).
+    pub(super) fn hold_from(self: &Arc<Self>, holder: LaneId) -> Hold {
+        let mut hold = self.hold();
+        (0..self.lanes.len() as u8)
+            .map(LaneId)
+            .filter(|&lane| self.reaches(holder, lane))
+            .for_each(|lane| hold.add(lane));
+        hold
+    }
+
+    #[inline]
     pub(super) fn is_open(&self, supplier: LaneId) -> bool {
-        let own = self.lanes[supplier.index()].0;
-        self.lanes.iter().all(|(priority, holds)| *priority < own || holds.load(SeqCst) == 0)
+        self.lanes[supplier.index()].1.load(SeqCst) == 0
     }
 
     pub(super) async fn opened(&self, supplier: LaneId) {
@@ -53,9 +65,19 @@ impl Gate {
     }
 }
 
+impl Hold {
+    pub(super) fn add(&mut self, lane: LaneId) {
+        if self.lanes >> lane.0 & 1 == 0 {
+            self.lanes |= 1 << lane.0;
+            self.gate.lanes[lane.index()].1.fetch_add(1, SeqCst);
+        }
+    }
+}
+
 impl Drop for Hold {
     fn drop(&mut self) {
-        if self.gate.lanes[self.lane.index()].1.fetch_sub(1, SeqCst) == 1 {
+        let opened = positions(self.lanes).filter(|&lane| self.gate.lanes[lane].1.fetch_sub(1, SeqCst) == 1);
+        if opened.count() > 0 {
             self.gate.released.notify_waiters();
         }
     }

@@ -1,27 +1,28 @@
 //! One lane thread's part of the broker: it matches what it is handed, and fills the queues.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::clock::sleep_past;
-use super::edition::Mark;
 use super::inbox::Handed;
 use super::matching::Matching;
 use super::memory::{Charge, Pressure};
-use super::order::{Interests, Recipients, Submission};
+use super::order::{Interests, Recipients};
 use super::outlets::Outlets;
-use super::record::Pace;
+use super::relay::MOST_RELAYED_BYTES;
 use super::shared::Worker;
-use super::{Broker, Throttle, WorkerId};
-use crate::engine::SLICE_EVENTS;
-use crate::event::{Context, LaneId, Micros, Moment, Seq, Supplier};
+use super::slices::Doors;
+use super::timing::Meter;
+use super::{Broker, WorkerId};
+use crate::event::{LaneId, Micros, Moment, Seq};
 use crate::ingest::Intake;
-use crate::protocol::{Gap, GapReason};
+use crate::protocol::GapReason;
 use crate::sys::Scheduling;
 
-/// Batches that are matched between two chances for other work.
+/// Batches that are taken from the inbox at once.
 const SLICE_PARCELS: usize = 16;
 
 /// How far the daemon has got with stopping.
@@ -43,6 +44,8 @@ pub(crate) struct Hub {
     phase: tokio::sync::watch::Sender<Phase>,
     listeners: Rc<()>,
     state: RefCell<State>,
+    pub(super) meter: RefCell<Meter>,
+    pub(super) doors: RefCell<Doors>,
 }
 
 pub(super) struct State {
@@ -50,10 +53,12 @@ pub(super) struct State {
     pub(super) outlets: Outlets,
     pub(super) missed: u64,
     lost_while_running: u64,
-    interests: Interests,
+    pub(super) interests: Interests,
     /// Threads that this one has handed batches, and has yet to wake.
     unwoken: Recipients,
-    handed: Vec<Handed>,
+    /// Taken from the inbox, and how many of the first one's events are matched.
+    handed: VecDeque<Handed>,
+    position: usize,
     /// For what the outlets hold outside batches.
     charge: Charge,
     /// The timer that [`Hub::run`] is waiting for.
@@ -65,29 +70,28 @@ impl Hub {
     pub(crate) fn new(broker: Arc<Broker>, worker: WorkerId, scheduling: Scheduling) -> Rc<Self> {
         broker.workers[worker.0].scheduling.get_or_init(|| scheduling);
         let state = State {
-            matching: Matching::new(broker.clone()),
+            matching: Matching::new(broker.clone(), worker, broker.edition()),
             outlets: Outlets::new(broker.clone(), worker),
             missed: 0,
             lost_while_running: 0,
             interests: broker.order.lock().interests.clone(),
             unwoken: broker.workers().map(|_| false).collect(),
-            handed: Vec::new(),
+            handed: VecDeque::new(),
+            position: 0,
             charge: broker.memory.charge(0),
             armed: None,
         };
         let (lane, phase) = (broker.lane_of(worker), tokio::sync::watch::Sender::new(Phase::Running));
-        Rc::new(Self { broker, worker, lane, phase, listeners: Rc::default(), state: RefCell::new(state) })
+        let (listeners, meter, doors) = Default::default();
+        Rc::new(Self { broker, worker, lane, phase, listeners, state: RefCell::new(state), meter, doors })
     }
 
     pub(super) fn shared(&self) -> &Worker {
         &self.broker.workers[self.worker.0]
     }
 
-    pub(crate) fn lane_name(&self) -> &str {
-        &self.broker.lane_names[self.lane.index()]
-    }
-
     /// For changes that take no memory.
+    #[inline]
     pub(super) fn peek<T>(&self, look: impl FnOnce(&mut State) -> T) -> T {
         look(&mut self.state.borrow_mut())
     }
@@ -96,29 +100,15 @@ impl Hub {
     pub(super) fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let state = &mut *self.state.borrow_mut();
         let outcome = change(state);
-        self.account(state);
+        self.account_for(state);
         outcome
     }
 
-    fn account(&self, state: &mut State) {
+    fn account_for(&self, state: &mut State) {
         state.recharge();
         if self.broker.memory.pressure() >= Pressure::High {
             self.shed(state);
         }
-    }
-
-    /// Whether suppliers on this lane may go on.
-    pub(crate) fn is_gate_open(&self) -> bool {
-        self.broker.gate.is_open(self.lane)
-    }
-
-    pub(crate) async fn gate_opened(&self) {
-        self.broker.gate.opened(self.lane).await;
-    }
-
-    /// What extraction can know of an event that is not yet numbered.
-    pub(crate) fn arrival<'a>(&'a self, supplier: &'a Supplier) -> Context<'a> {
-        Context { lane: self.lane, lane_name: self.lane_name(), supplier, ..Context::NONE }
     }
 
     /// Gives an empty `intake` the extractions that are in force.
@@ -129,50 +119,17 @@ impl Hub {
         }
     }
 
-    /// Puts the slice of at most [`SLICE_EVENTS`] events that `intake` holds in the order, and
-    /// empties it. Returns how many it did: a reload can change an event so that it is refused.
-    pub(crate) fn submit(&self, intake: &mut Intake, supplier: &Arc<Supplier>, pace: Pace) -> usize {
-        while let count @ 1.. = intake.events.len() {
-            let mark = Mark(intake.edition());
-            let submission = &mut Submission { events: &mut intake.events, mark, supplier, worker: self.worker, pace };
-            match self.peek(|state| self.broker.submit(submission, &mut state.interests)) {
-                Ok(recipients) => {
-                    intake.clear();
-                    self.follow_submission(count, recipients);
-                    return count;
-                }
-                Err(edition) => {
-                    edition.equip(intake);
-                    intake
-                        .redo(&self.arrival(supplier))
-                        .iter()
-                        .for_each(|refusal| self.reject(supplier, &refusal.message));
-                }
-            }
-        }
-        0
-    }
-
-    fn follow_submission(&self, count: usize, recipients: Recipients) {
+    /// Wakes the `recipients` of a slice that this thread has put in the order, and matches its own part.
+    pub(super) fn follow_submission(&self, recipients: Recipients, more_is_coming: bool) {
         let state = &mut *self.state.borrow_mut();
-        state.outlets.traffic.accepted += count as u64;
-        let more_is_coming = count == SLICE_EVENTS;
         state.unwoken.iter_mut().zip(recipients).for_each(|(unwoken, gets)| *unwoken |= gets);
         state.unwoken[self.worker.0] = false;
         // Waking a thread costs as much as a dozen events, so in a burst it is left for `run`.
-        // A more urgent lane is never kept waiting.
-        self.broker.wake(&mut state.unwoken, |lane| !more_is_coming || !self.broker.gate.reaches(self.lane, lane));
+        // A more urgent lane is never kept waiting, nor is anyone by a thread that may have to rest.
+        let may_put_off = more_is_coming && self.broker.lanes[self.lane].budget.is_none();
+        self.broker.wake(&mut state.unwoken, |lane| !may_put_off || !self.broker.gate.reaches(self.lane, lane));
         if self.match_slice(state) || state.unwoken.contains(&true) {
             self.shared().wake.notify_one();
-        }
-    }
-
-    /// Counts an event that was refused.
-    pub(crate) fn reject(&self, supplier: &Supplier, cause: &str) {
-        static REJECTED: Throttle = Throttle::new();
-        self.peek(|state| state.outlets.traffic.rejected += 1);
-        if let Some(times) = REJECTED.admit() {
-            tracing::warn!(peer = supplier.peer, supplier = supplier.name, cause, times, "an event was rejected");
         }
     }
 
@@ -180,16 +137,22 @@ impl Hub {
     pub(crate) async fn run(&self) {
         loop {
             let (more, armed) = self.change(|state| {
-                let elapsed = || Micros::from_duration(self.broker.started.elapsed());
                 self.broker.wake(&mut state.unwoken, |_| true);
+                if state.matching.transfers > 0 {
+                    self.broker.catch_up(self.worker, state.matching.new_interest(), &mut state.handed);
+                }
+                if self.has_relayed_too_much() {
+                    return (false, None);
+                }
                 let mut more = self.match_slice(state);
-                if !more && state.matching.next_timer().is_some_and(|next| next < elapsed()) {
+                if !more && state.matching.next_timer().is_some_and(|next| next < self.broker.now()) {
                     let (latest, now) = self.catch_up(state);
                     more = state.matching.advance(latest, now, &mut state.outlets);
                 }
                 state.armed = state.matching.next_timer();
                 (more, state.armed)
             });
+            self.exclude_from_costs();
             if more {
                 tokio::task::yield_now().await;
                 continue;
@@ -201,22 +164,33 @@ impl Hub {
         }
     }
 
-    /// Tells whether more is waiting.
+    /// If so, the thread is woken when it no longer has.
+    #[inline]
+    fn has_relayed_too_much(&self) -> bool {
+        self.shared().relayed_bytes.load(Relaxed) >= MOST_RELAYED_BYTES
+    }
+
+    /// Tells whether more could be matched at once.
     fn match_slice(&self, state: &mut State) -> bool {
+        if self.has_relayed_too_much() {
+            return false;
+        }
         let mut inbox = self.shared().inbox.lock();
-        let hold = inbox.take(SLICE_PARCELS, &mut state.handed);
+        let hold = inbox.take(SLICE_PARCELS.saturating_sub(state.handed.len()), &mut state.handed);
         let more = !inbox.is_empty();
         drop(inbox);
-        self.match_handed(state);
+        self.match_handed(state, |state| {
+            self.has_run_long(state.outlets.census.with_deadline > 0) || self.has_relayed_too_much()
+        });
         drop(hold);
-        more
+        more || !state.handed.is_empty()
     }
 
     /// Publishes the thread's interest, and matches every event so far. Returns the last one's
     /// `seq`, and a time before which no further event can lie.
     pub(super) fn catch_up(&self, state: &mut State) -> (Seq, Moment) {
         let (latest, now) = self.broker.catch_up(self.worker, state.matching.new_interest(), &mut state.handed);
-        self.match_handed(state);
+        self.match_handed(state, |_| false);
         (latest, now)
     }
 
@@ -225,26 +199,26 @@ impl Hub {
         self.change(|state| self.catch_up(state).0)
     }
 
-    fn match_handed(&self, state: &mut State) {
-        let mut handed = std::mem::take(&mut state.handed);
-        for item in handed.drain(..) {
+    /// Does at least one step, and goes on until `is_over`.
+    fn match_handed(&self, state: &mut State, is_over: impl Fn(&State) -> bool) {
+        while let Some(item) = state.handed.pop_front() {
             match item {
-                Handed::Parcel(parcel) => {
-                    state.matching.offer(&parcel, &mut state.outlets);
-                }
-                Handed::Missed { first, last, count } => {
-                    state.missed += count;
-                    state.outlets.push_gap_to_all(Gap { lost: None, first, last, reason: GapReason::Lag });
-                }
-                Handed::Edition(edition, seq, now) => {
-                    state.matching.change_edition(edition, seq, now, &mut state.outlets)
+                Handed::Transfer(transfer) => self.receive(state, *transfer),
+                item => {
+                    state.note(&item);
+                    if !state.matching.go_through(&item, &mut state.position, &mut state.outlets) {
+                        state.handed.push_front(item);
+                    }
                 }
             }
-            state.outlets.note_weight(state.matching.matchers.take_heaviest_bytes());
-            self.account(state);
+            self.account_for(state);
+            if !state.handed.is_empty() && is_over(state) {
+                break;
+            }
         }
-        handed.shrink_to(SLICE_PARCELS);
-        state.handed = handed;
+        if state.handed.is_empty() {
+            state.handed.shrink_to(SLICE_PARCELS);
+        }
         self.rearm(state);
     }
 
@@ -253,29 +227,6 @@ impl Hub {
         if let Some(next) = state.matching.next_timer().filter(|&next| state.armed.is_none_or(|armed| next < armed)) {
             state.armed = Some(next);
             self.shared().wake.notify_one();
-        }
-    }
-
-    /// Frees memory from the heaviest consumers first, whichever thread they are on.
-    #[cold]
-    fn shed(&self, state: &mut State) {
-        let published = &self.shared().heaviest_bytes;
-        while self.broker.memory.pressure() >= Pressure::Raised {
-            let own = published.load(Relaxed);
-            let mut workers = self.broker.workers.iter();
-            if let Some(heavier) = workers.find(|worker| worker.heaviest_bytes.load(Relaxed) / 2 > own) {
-                return heavier.wake.notify_one();
-            }
-            if own == 0 {
-                return;
-            }
-            let heaviest = state.outlets.heaviest_bytes().max(state.matching.heaviest_bytes());
-            // What was published is only an upper bound. If it was too high, look again.
-            let level = if heaviest < own / 2 { heaviest } else { heaviest / 4 * 3 };
-            state.outlets.shed(level);
-            state.matching.shed(level, &mut state.outlets);
-            state.recharge();
-            published.store(level, Relaxed);
         }
     }
 
@@ -292,7 +243,7 @@ impl Hub {
         self.phase.send_replace(phase);
         self.change(|state| {
             if phase == Phase::Draining {
-                state.lost_while_running = state.outlets.traffic.lost;
+                state.lost_while_running = state.outlets.traffic.iter().map(|traffic| traffic.lost).sum();
             }
             self.catch_up(state);
             for index in state.outlets.connections.iter().map(|(index, _)| index).collect::<Vec<_>>() {
@@ -321,12 +272,28 @@ impl Hub {
     }
 
     pub(crate) fn undelivered_since_stopping(&self) -> u64 {
-        self.peek(|state| state.outlets.traffic.lost + state.outlets.traffic.queued - state.lost_while_running)
+        self.peek(|state| {
+            state.outlets.traffic.iter().map(|traffic| traffic.lost + traffic.queued).sum::<u64>()
+                - state.lost_while_running
+        })
     }
 }
 
 impl State {
-    fn recharge(&mut self) {
+    /// Does what `item` asks of the thread, apart from matching.
+    #[inline]
+    fn note(&mut self, item: &Handed) {
+        match item {
+            Handed::Missed { count, .. } => self.missed += count,
+            Handed::Edition(edition, ..) if edition.lanes != self.matching.edition().lanes => {
+                let following = self.outlets.connections.iter_mut().filter(|(_, found)| found.census.following > 0);
+                following.for_each(|(_, connection)| connection.wake());
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn recharge(&mut self) {
         self.charge.resize(self.outlets.overhead_bytes);
         self.matching.recharge();
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::edition::Edition;
 use super::gate::{Gate, Hold};
+use super::hosting::Transfer;
 use super::record::{Pace, Parcel};
 use crate::event::{LaneId, Moment, Seq};
 
@@ -22,6 +23,8 @@ pub(super) enum Handed {
     },
     /// A reload, which took effect after this event, at this moment.
     Edition(Arc<Edition>, Seq, Moment),
+    /// Subscriptions that this thread matches from here on.
+    Transfer(Box<Transfer>),
 }
 
 pub(super) struct Inbox {
@@ -29,7 +32,7 @@ pub(super) struct Inbox {
     gate: Arc<Gate>,
     items: VecDeque<Handed>,
     bytes: usize,
-    /// Past this, the suppliers of this lane and lower ones wait.
+    /// Past this, those of this lane and lower ones whose events come here wait.
     hold_bytes: usize,
     /// Past this, events from other suppliers are missed.
     miss_bytes: usize,
@@ -53,12 +56,15 @@ impl Inbox {
 
     pub(super) fn push(&mut self, parcel: &Arc<Parcel>) {
         let batch = &parcel.batch;
-        let can_wait = matches!(batch.pace, Pace::Gated(lane) if self.gate.reaches(self.lane, lane));
-        if can_wait || self.bytes < self.miss_bytes {
+        let can_wait = match batch.pace {
+            Pace::Gated(lane) if self.gate.reaches(self.lane, lane) => Some(lane),
+            _ => None,
+        };
+        if can_wait.is_some() || self.bytes < self.miss_bytes {
             self.bytes += parcel.bytes();
             self.items.push_back(Handed::Parcel(parcel.clone()));
-            if self.bytes > self.hold_bytes && self.hold.is_none() {
-                self.hold = Some(self.gate.hold(self.lane));
+            if let Some(lane) = can_wait.filter(|_| self.bytes > self.hold_bytes) {
+                self.hold.get_or_insert_with(|| self.gate.hold()).add(lane);
             }
         } else if let Some(Handed::Missed { last, count, .. }) = self.items.back_mut() {
             (*last, *count) = (batch.last_seq(), *count + batch.records.len() as u64);
@@ -72,14 +78,29 @@ impl Inbox {
         self.items.push_back(Handed::Edition(edition.clone(), seq, now));
     }
 
+    pub(super) fn push_transfer(&mut self, transfer: Transfer) {
+        self.items.push_back(Handed::Transfer(Box::new(transfer)));
+    }
+
+    /// What a subscription that leaves this thread now has yet to see.
+    pub(super) fn unseen(&self) -> Vec<Handed> {
+        let copy = |item: &Handed| match *item {
+            Handed::Parcel(ref parcel) => Some(Handed::Parcel(parcel.clone())),
+            Handed::Missed { first, last, count } => Some(Handed::Missed { first, last, count }),
+            Handed::Edition(ref edition, seq, now) => Some(Handed::Edition(edition.clone(), seq, now)),
+            Handed::Transfer(_) => None,
+        };
+        self.items.iter().filter_map(copy).collect()
+    }
+
     /// Moves up to `most` items to `taken`. The hold that this ends, if any, is returned so that
     /// suppliers are woken outside the lock.
-    pub(super) fn take(&mut self, most: usize, taken: &mut Vec<Handed>) -> Option<Hold> {
+    pub(super) fn take(&mut self, most: usize, taken: &mut VecDeque<Handed>) -> Option<Hold> {
         for item in self.items.drain(..most.min(self.items.len())) {
             if let Handed::Parcel(parcel) = &item {
                 self.bytes -= parcel.bytes();
             }
-            taken.push(item);
+            taken.push_back(item);
         }
         self.hold.take_if(|_| self.bytes <= self.hold_bytes / 2)
     }
@@ -93,20 +114,22 @@ impl Inbox {
 mod tests {
     use super::super::memory::Memory;
     use super::super::record::Record;
+    use super::super::testing::{HIGH, LOW, NORMAL};
     use super::*;
     use crate::config::Lanes;
     use crate::engine::Source;
     use crate::event::{EventBuffer, EventLimits, Timestamp};
 
-    const HIGH: LaneId = LaneId(0);
-    const NORMAL: LaneId = LaneId(1);
-    const LOW: LaneId = LaneId(2);
-
     fn parcel(seq: u64, pace: Pace) -> Arc<Parcel> {
         let mut events = EventBuffer::default();
         events.push(b"{}", EventLimits::default()).unwrap();
         let record = Record { seq: Seq(seq), time: Timestamp(0), lane: NORMAL, source: Source::Suppliers, end: 0 };
-        Arc::new(Parcel::new(&mut events, [record].into_iter(), &Arc::default(), pace, &Memory::new(1 << 20)))
+        Arc::new(Parcel::new(
+            &mut events,
+            [record].into_iter(),
+            (&Arc::default(), pace, Moment::default()),
+            &Memory::new(1 << 20),
+        ))
     }
 
     #[test]
@@ -118,14 +141,22 @@ mod tests {
             inbox.push(&parcel(seq, pace));
         }
         assert_eq!([HIGH, NORMAL, LOW].map(|lane| gate.is_open(lane)), [true, false, false]);
-        let mut taken = Vec::new();
+        let mut taken = VecDeque::new();
         drop(inbox.take(usize::MAX, &mut taken));
         assert!(gate.is_open(LOW));
         let describe = |item: &Handed| match item {
             Handed::Parcel(parcel) => parcel.batch.first_seq().0.to_string(),
             Handed::Missed { first, last, count } => format!("missed {count}: {} to {}", first.0, last.0),
-            Handed::Edition(..) => "edition".to_owned(),
+            _ => unreachable!("only parcels were pushed"),
         };
         assert_eq!(taken.iter().map(describe).collect::<Vec<_>>(), ["1", "missed 2: 2 to 3", "4", "5"]);
+    }
+
+    #[test]
+    fn a_flood_that_fills_an_inbox_does_not_hold_a_lane_that_sends_nothing_there() {
+        let gate = Gate::new(&Lanes::default());
+        let mut inbox = Inbox::new(HIGH, gate.clone(), 2);
+        inbox.push(&parcel(1, Pace::Gated(HIGH)));
+        assert_eq!([HIGH, NORMAL, LOW].map(|lane| gate.is_open(lane)), [false, true, true]);
     }
 }

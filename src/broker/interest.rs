@@ -11,19 +11,25 @@ pub(super) struct Interest {
     sieve: Sieve,
     /// Rules that a `from` names. Sorted.
     rules: Vec<RuleId>,
+    is_boundless: bool,
 }
 
 impl Interest {
+    /// For a thread that has subscriptions on their way to it, and does not know them yet.
+    pub(super) fn boundless() -> Self {
+        Self { is_boundless: true, ..Self::default() }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
-        self.sieve.passes_nothing() && self.rules.is_empty()
+        !self.is_boundless && self.sieve.passes_nothing() && self.rules.is_empty()
     }
 
     pub(super) fn in_content(&self, event: &Subject<'_>) -> bool {
-        self.sieve.may_pass(event)
+        self.is_boundless || self.sieve.may_pass(event)
     }
 
     pub(super) fn in_rule(&self, rule: RuleId) -> bool {
-        self.rules.binary_search(&rule).is_ok()
+        self.is_boundless || self.rules.binary_search(&rule).is_ok()
     }
 }
 
@@ -56,9 +62,12 @@ impl InterestBuilder {
         }
     }
 
-    /// The interest as it now is, if that differs from what this last returned.
-    pub(super) fn update(&mut self) -> Option<Interest> {
-        (std::mem::take(&mut self.rules_changed) || self.sieve.has_changed())
-            .then(|| Interest { sieve: self.sieve.build(), rules: self.readers.keys().copied().collect() })
+    /// The interest as it now is, if that differs from what this last returned, or `anyway`.
+    pub(super) fn update(&mut self, anyway: bool) -> Option<Interest> {
+        (std::mem::take(&mut self.rules_changed) || self.sieve.has_changed() || anyway).then(|| Interest {
+            sieve: self.sieve.build(),
+            rules: self.readers.keys().copied().collect(),
+            is_boundless: false,
+        })
     }
 }

@@ -52,6 +52,11 @@ impl Memory {
         }
     }
 
+    /// Whether what is charged has grown to twice its room.
+    pub(super) fn is_overdrawn(&self) -> bool {
+        self.charged.load(Relaxed) / 2 >= self.room()
+    }
+
     /// Replaces a reservation of `old` bytes by one of `new`, if an eighth is left for queues.
     pub(super) fn reserve(&self, old: usize, new: usize) -> bool {
         let replaced = |reserved| Some(reserved - old + new).filter(|&total| total <= self.limit / 8 * 7);

@@ -1,17 +1,20 @@
 //! The one order, lanes, subscriptions and their queues.
 //!
 //! [`Broker`] is what all threads share. Each lane thread has a [`Hub`], which owns the
-//! subscriptions and queues of the connections on that thread. A door holds one [`Session`] per
+//! queues of the connections on that thread, and matches subscriptions of its lane. A door holds one [`Session`] per
 //! connection, and knows nothing else of this module's insides.
 //!
 //! Locks nest one way only: the order, then an inbox.
 
+mod admission;
 mod clock;
 mod dispatch;
 mod edition;
 mod gate;
+mod hosting;
 mod hub;
 mod inbox;
+mod inlet;
 mod interest;
 mod matching;
 mod memory;
@@ -19,18 +22,26 @@ mod order;
 mod outlets;
 mod queue;
 mod record;
-mod selection;
+mod relay;
 mod session;
 mod shared;
+mod shedding;
+mod slices;
 mod status;
+#[cfg(test)]
+mod testing;
 mod throttle;
+mod timing;
 
+pub(crate) use edition::Edition;
 pub(crate) use hub::{Hub, Phase};
+pub(crate) use inlet::{Halt, Inlet};
 pub(crate) use memory::Charge;
 pub(crate) use order::Chore;
 pub(crate) use outlets::{CloseReason, Content, Label, Piece};
 pub(crate) use queue::Item;
-pub(crate) use record::{Pace, Run, SLICE_BYTES};
-pub(crate) use session::{Packed, Session};
+pub(crate) use record::{Run, SLICE_BYTES};
+pub(crate) use session::{Packed, Round, Session};
 pub(crate) use shared::{Broker, ConnectionPermit, Job, ListenerCounters, ReloadRequest, WorkerId};
+pub(crate) use slices::Express;
 pub(crate) use throttle::Throttle;

@@ -1,5 +1,6 @@
 //! The ordered section: numbers events, runs the rules, and hands batches to the lanes.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,10 +9,11 @@ use smallvec::SmallVec;
 use super::clock::{Clock, sleep_past};
 use super::dispatch::{Dispatch, Draft};
 use super::edition::{Edition, Mark};
+use super::hosting::Transfer;
 use super::inbox::Handed;
 use super::interest::Interest;
 use super::record::{Pace, Parcel, Record};
-use super::{Broker, Throttle, WorkerId};
+use super::{Broker, Hub, Throttle, WorkerId};
 use crate::engine::{Arrival, Machine, RuleId, Source};
 use crate::event::{Context, EventBuffer, LaneId, Micros, Moment, Seq, Supplier, Timestamp};
 use crate::expr::Subject;
@@ -43,6 +45,8 @@ pub(super) struct Order {
     pub(super) clock: Clock,
     /// Replaced whole on each change, so that a supplier can tell whether its copy is current.
     pub(super) interests: Interests,
+    /// By worker: how many transfers it has been handed and has not confirmed.
+    transfers: Vec<usize>,
     /// By chore: the time for which it is waiting.
     armed: [Option<Micros>; 2],
     pub(super) longest_stall: Micros,
@@ -55,6 +59,7 @@ pub(super) struct Submission<'a> {
     /// Of the edition whose extractions they have been through.
     pub(super) mark: Mark,
     pub(super) supplier: &'a Arc<Supplier>,
+    pub(super) lane: LaneId,
     pub(super) worker: WorkerId,
     pub(super) pace: Pace,
 }
@@ -64,6 +69,14 @@ pub(super) struct Submission<'a> {
 struct Aftermath {
     rearm: [bool; 2],
     evicting: Option<RuleId>,
+    stall: Micros,
+}
+
+/// What a thread's subscriptions could use now.
+pub(super) struct NewInterest {
+    pub(super) interest: Interest,
+    /// How many more transfers that covers than the last one.
+    pub(super) transfers: usize,
 }
 
 impl Order {
@@ -71,7 +84,15 @@ impl Order {
         let interests = std::iter::repeat_with(Arc::default).take(workers).collect();
         let mut clock = Clock::new(started);
         machine.start(clock.now());
-        Self { machine, edition, clock, interests, armed: [None; 2], longest_stall: Micros(0), draft: Draft::default() }
+        let (transfers, (armed, longest_stall, draft)) = (vec![0; workers], Default::default());
+        Self { machine, edition, clock, interests, transfers, armed, longest_stall, draft }
+    }
+
+    /// Returns the old interests, to be dropped outside the lock.
+    fn set_interest(&mut self, worker: WorkerId, interest: Arc<Interest>) -> Interests {
+        let mut interests = self.interests.to_vec();
+        interests[worker.0] = interest;
+        std::mem::replace(&mut self.interests, interests.into())
     }
 
     fn next(&self, chore: Chore) -> Option<Micros> {
@@ -83,25 +104,26 @@ impl Order {
 
     /// Ends a visit, begun at `now`, in which rules ran.
     fn leave(&mut self, now: Moment) -> Aftermath {
-        self.longest_stall = self.longest_stall.max(Micros(self.clock.now().engine.0 - now.engine.0));
+        let stall = self.clock.now().engine.minus(now.engine);
+        self.longest_stall = self.longest_stall.max(stall);
         let rearm = [Chore::Fire, Chore::Sweep].map(|chore| {
             let earlier = self.next(chore).filter(|&next| self.armed[chore as usize].is_none_or(|armed| next < armed));
             earlier.map(|next| self.armed[chore as usize] = Some(next)).is_some()
         });
-        Aftermath { rearm, evicting: self.machine.take_evicting() }
+        Aftermath { rearm, evicting: self.machine.take_evicting(), stall }
     }
 }
 
 impl Broker {
     /// Puts a slice in the order. `known` is the calling thread's copy of the interests. Returns
-    /// the threads that were handed something, for the caller to [`wake`](Self::wake). If a reload
-    /// has overtaken the slice, nothing is done but to return the new edition.
+    /// the threads that were handed something, for the caller to [`wake`](Self::wake), and how long
+    /// the rules took. If a reload has overtaken the slice, nothing is done but to return the new edition.
     pub(super) fn submit(
         &self,
         submission: &mut Submission<'_>,
         known: &mut Interests,
-    ) -> Result<Recipients, Arc<Edition>> {
-        let lane = self.lane_of(submission.worker);
+    ) -> Result<(Recipients, Micros), Arc<Edition>> {
+        let lane = submission.lane;
         let count = submission.events.len();
         let mut recipients = self.recipients(submission, lane, known);
         // Without rules the batch is the slice, and can be made before the lock is taken.
@@ -140,7 +162,7 @@ impl Broker {
         }
         drop(guard);
         self.follow_up(&aftermath);
-        Ok(recipients)
+        Ok((recipients, aftermath.stall))
     }
 
     fn recipients(&self, submission: &Submission<'_>, lane: LaneId, interests: &Interests) -> Recipients {
@@ -157,13 +179,8 @@ impl Broker {
 
     fn prepare(&self, submission: &mut Submission<'_>, lane: LaneId) -> Arc<Parcel> {
         let record = Record { seq: Seq(0), time: Timestamp(0), lane, source: Source::Suppliers, end: 0 };
-        Arc::new(Parcel::new(
-            submission.events,
-            std::iter::repeat(record),
-            submission.supplier,
-            submission.pace,
-            &self.memory,
-        ))
+        let origin = (submission.supplier, submission.pace, Moment::default());
+        Arc::new(Parcel::new(submission.events, std::iter::repeat(record), origin, &self.memory))
     }
 
     pub(super) fn hand(&self, parcel: &Arc<Parcel>, recipients: &Recipients) {
@@ -198,15 +215,14 @@ impl Broker {
     pub(super) fn catch_up(
         &self,
         worker: WorkerId,
-        interest: Option<Interest>,
-        taken: &mut Vec<Handed>,
+        interest: Option<NewInterest>,
+        taken: &mut VecDeque<Handed>,
     ) -> (Seq, Moment) {
-        let interest = interest.map(Arc::new);
+        let interest = interest.map(|new| (Arc::new(new.interest), new.transfers));
         let mut order = self.order.lock();
-        let replaced = interest.map(|interest| {
-            let mut interests = order.interests.to_vec();
-            interests[worker.0] = interest;
-            std::mem::replace(&mut order.interests, interests.into())
+        let replaced = interest.map(|(interest, transfers)| {
+            order.transfers[worker.0] -= transfers;
+            (order.transfers[worker.0] == 0).then(|| order.set_interest(worker, interest))
         });
         let hold = self.workers[worker.0].inbox.lock().take(usize::MAX, taken);
         let now = order.clock.now();
@@ -215,13 +231,26 @@ impl Broker {
         position
     }
 
-    /// Does `chore` whenever it is due. Never returns.
-    pub(crate) async fn run(&self, chore: Chore) {
+    /// Passes subscriptions from one thread to another, at one point in the order. They take along
+    /// what the first has not shown them yet, and the second gets every event until it knows better.
+    pub(super) fn transfer(&self, from: WorkerId, to: WorkerId, mut transfer: Transfer) {
+        let boundless = Arc::new(Interest::boundless());
+        let mut order = self.order.lock();
+        transfer.unseen = self.workers[from.0].inbox.lock().unseen();
+        self.workers[to.0].inbox.lock().push_transfer(transfer);
+        order.transfers[to.0] += 1;
+        let replaced = order.set_interest(to, boundless);
+        drop((order, replaced));
+        self.workers[to.0].wake.notify_one();
+    }
+
+    /// Does `chore` whenever it is due, on the thread of `hub`. Never returns.
+    pub(crate) async fn run(&self, chore: Chore, hub: &Hub) {
         let nobody = Arc::default();
         loop {
             let (next, now) = self.do_slice(chore, &nobody);
             if next.is_some_and(|next| next < now) {
-                tokio::task::yield_now().await;
+                hub.take_turns().await;
                 continue;
             }
             let due = next.map(|next| if chore == Chore::Sweep { next.plus(SWEEP_DELAY) } else { next });

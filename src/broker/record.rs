@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::memory::{Charge, Memory};
 use crate::engine::{RuleId, Source, first_positions, positions};
-use crate::event::{Context, EventBuffer, Json, LaneId, Moment, Node, Seq, Supplier, Timestamp};
+use crate::event::{Context, EventBuffer, Json, LaneId, Micros, Moment, Node, Seq, Supplier, Timestamp};
 use crate::expr::{Scope, Subject};
 
 /// A batch ends at [`SLICE_EVENTS`](crate::engine::SLICE_EVENTS), or with the event that takes it
@@ -31,12 +33,23 @@ pub(super) struct Record {
     pub(super) end: u32,
 }
 
+/// What `overflow = "latest"` tells events apart by.
+pub(super) type Key = SmallVec<[u8; 24]>;
+
+/// The events' text, their records, and their keys: one for each, or none at all.
+type Contents = (Vec<u8>, Box<[Record]>, Box<[Option<Key>]>);
+/// A batch's supplier, pace and clock.
+type Origin = (Arc<Supplier>, Pace, Moment);
+
 pub(crate) struct Batch {
     text: Vec<u8>,
     pub(super) records: Box<[Record]>,
+    keys: Box<[Option<Key>]>,
     /// Of the records that came from a supplier.
     supplier: Arc<Supplier>,
     pub(super) pace: Pace,
+    /// Relates the records' wall times to engine time.
+    pub(super) clock: Moment,
     charge: Charge,
 }
 
@@ -48,8 +61,6 @@ pub(super) struct Parcel {
     starts: Vec<(u32, u32)>,
     /// Which events are the output of which rule: its matches, or those that it passes on.
     pub(super) outputs: Vec<(RuleId, u64)>,
-    /// Relates the records' wall times to engine time.
-    pub(super) clock: Moment,
     charge: Charge,
 }
 
@@ -70,16 +81,18 @@ pub(crate) struct Delivery<'a> {
 }
 
 impl Batch {
-    pub(super) fn new(
-        text: Vec<u8>,
-        records: Box<[Record]>,
-        supplier: Arc<Supplier>,
-        pace: Pace,
-        memory: &Arc<Memory>,
-    ) -> Self {
+    pub(super) fn new((text, records, keys): Contents, (supplier, pace, clock): Origin, memory: &Arc<Memory>) -> Self {
         const OVERHEAD: usize = size_of::<Batch>() + 64;
-        let charge = memory.charge(OVERHEAD + text.capacity() + size_of_val(&*records));
-        Self { text, records, supplier, pace, charge }
+        // A queue keeps a second copy of each key, to find its event by.
+        let key_bytes = 2 * (size_of_val(&*keys) + keys.iter().flatten().map(Key::len).sum::<usize>());
+        let charge = memory.charge(OVERHEAD + text.capacity() + size_of_val(&*records) + key_bytes);
+        Self { text, records, keys, supplier, pace, clock, charge }
+    }
+
+    /// On the engine's clock. It does not fall from one position to the next.
+    #[inline]
+    fn arrival(&self, position: usize) -> Micros {
+        self.clock.at_wall(self.records[position].time).engine
     }
 
     /// What a queue that refers to this batch pins.
@@ -112,8 +125,7 @@ impl Parcel {
     pub(super) fn new(
         events: &mut EventBuffer,
         records: impl Iterator<Item = Record>,
-        supplier: &Arc<Supplier>,
-        pace: Pace,
+        (supplier, pace, clock): (&Arc<Supplier>, Pace, Moment),
         memory: &Arc<Memory>,
     ) -> Self {
         let (text, tape, starts) = events.detach();
@@ -121,9 +133,12 @@ impl Parcel {
         let mut complete = Vec::with_capacity(starts.len());
         complete.extend(records.zip(ends).map(|(record, end)| Record { end, ..record }));
         Self {
-            batch: Arc::new(Batch::new(text, complete.into(), supplier.clone(), pace, memory)),
+            batch: Arc::new(Batch::new(
+                (text, complete.into(), Box::default()),
+                (supplier.clone(), pace, clock),
+                memory,
+            )),
             outputs: Vec::new(),
-            clock: Moment::default(),
             charge: memory.charge(size_of::<Self>() + tape.capacity() * size_of::<Node>() + size_of_val(&*starts)),
             tape,
             starts,
@@ -136,7 +151,7 @@ impl Parcel {
         for (record, seq) in batch.records.iter_mut().zip(first.0..) {
             (record.seq, record.time) = (Seq(seq), now.wall);
         }
-        self.clock = now;
+        batch.clock = now;
     }
 
     /// Gives the events back to the buffer that they were taken from.
@@ -165,9 +180,9 @@ impl Parcel {
 
 impl Run {
     /// A batch of one event that has no supplier.
-    pub(super) fn single(json: &[u8], record: Record, pace: Pace, memory: &Arc<Memory>) -> Self {
-        let records = [Record { end: json.len() as u32, ..record }].into();
-        Self { batch: Arc::new(Batch::new(json.into(), records, Arc::default(), pace, memory)), mask: 1 }
+    pub(super) fn single(json: &[u8], record: Record, (pace, clock): (Pace, Moment), memory: &Arc<Memory>) -> Self {
+        let contents = (json.into(), [Record { end: json.len() as u32, ..record }].into(), Box::default());
+        Self { batch: Arc::new(Batch::new(contents, (Arc::default(), pace, clock), memory)), mask: 1 }
     }
 
     pub(crate) fn count(&self) -> u64 {
@@ -191,6 +206,34 @@ impl Run {
         self.batch.records[self.mask.ilog2() as usize].seq
     }
 
+    /// When the first event arrived, on the engine's clock.
+    pub(super) fn first_arrival(&self) -> Micros {
+        self.batch.arrival(self.mask.trailing_zeros() as usize)
+    }
+
+    /// How many of the events arrived before `time`. They are the first ones.
+    pub(super) fn arrived_before(&self, time: Micros) -> usize {
+        positions(self.mask).take_while(|&position| self.batch.arrival(position) < time).count()
+    }
+
+    /// Shows `count` when the events arrived, and how many at once.
+    #[inline]
+    pub(super) fn arrivals(&self, mut count: impl FnMut(Micros, u64)) {
+        if self.first_arrival() == self.batch.arrival(self.mask.ilog2() as usize) {
+            return count(self.first_arrival(), self.count());
+        }
+        positions(self.mask).for_each(|position| count(self.batch.arrival(position), 1));
+    }
+
+    pub(super) fn has_keys(&self) -> bool {
+        !self.batch.keys.is_empty()
+    }
+
+    /// That of the first event.
+    pub(super) fn key(&self) -> Option<&Key> {
+        self.batch.keys.get(self.mask.trailing_zeros() as usize)?.as_ref()
+    }
+
     /// The first `count` events, and the others.
     pub(crate) fn split(self, count: usize) -> (Option<Self>, Option<Self>) {
         match positions(self.mask).nth(count) {
@@ -207,22 +250,29 @@ impl Run {
         2 * self.deliveries().map(|delivery| delivery.json.len()).sum::<usize>() < self.batch.text.len()
     }
 
-    /// A batch of its own, in which `write` gives the text for each position of this one.
-    pub(super) fn rewritten(&self, mut write: impl FnMut(usize, &mut Vec<u8>)) -> Self {
+    /// A batch of its own, in which `write` gives the text for each position of this one, from
+    /// the text that it has. `keys` are for these events, in order.
+    pub(super) fn rewritten(
+        &self,
+        mut write: impl FnMut(usize, &[u8], &mut Vec<u8>),
+        keys: Box<[Option<Key>]>,
+    ) -> Self {
         let mut text = Vec::new();
         let record = |position| {
-            write(position, &mut text);
+            write(position, self.batch.text(position), &mut text);
             Record { end: text.len() as u32, ..self.batch.records[position] }
         };
         let records: Box<[Record]> = positions(self.mask).map(record).collect();
         let mask = first_positions(records.len());
         text.shrink_to_fit();
-        let Batch { supplier, pace, charge, .. } = &*self.batch;
-        Self { batch: Arc::new(Batch::new(text, records, supplier.clone(), *pace, charge.memory())), mask }
+        let Batch { supplier, pace, clock, charge, .. } = &*self.batch;
+        let batch = Batch::new((text, records, keys), (supplier.clone(), *pace, *clock), charge.memory());
+        Self { batch: Arc::new(batch), mask }
     }
 
     /// The same events in a batch of their own.
     pub(super) fn copied(&self) -> Self {
-        self.rewritten(|position, out| out.extend_from_slice(self.batch.text(position)))
+        let keys = positions(self.mask).map_while(|position| self.batch.keys.get(position).cloned()).collect();
+        self.rewritten(|_, text, out| out.extend_from_slice(text), keys)
     }
 }

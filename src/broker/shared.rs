@@ -10,14 +10,16 @@ use std::time::Instant;
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use super::Hub;
+use super::admission::Ledger;
 use super::edition::Edition;
 use super::gate::Gate;
 use super::inbox::Inbox;
-use super::memory::{Charge, Memory};
+use super::memory::{Charge, Memory, Pressure};
 use super::order::Order;
+use super::timing::Account;
 use crate::config::{Config, Lanes, Limits};
 use crate::engine::Bounds;
-use crate::event::LaneId;
+use crate::event::{LaneId, Micros};
 use crate::protocol::Reloaded;
 use crate::sys::{self, PriorityMutex, Scheduling};
 
@@ -28,7 +30,7 @@ pub(crate) type Job = Box<dyn FnOnce(&Rc<Hub>) + Send>;
 pub(crate) type ReloadRequest = oneshot::Sender<Result<Reloaded, String>>;
 
 /// One thread of one lane. The most urgent lane's come first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct WorkerId(pub(crate) usize);
 
 pub(super) struct Worker {
@@ -36,8 +38,10 @@ pub(super) struct Worker {
     pub(super) inbox: PriorityMutex<Inbox>,
     /// There is something to match, to shed, or an earlier timer.
     pub(super) wake: Notify,
-    /// No less than the most that this thread could shed from one consumer.
-    pub(super) heaviest_bytes: AtomicUsize,
+    /// By lane: no less than the most that this thread could shed from one consumer.
+    pub(super) heaviest_bytes: Box<[AtomicUsize]>,
+    /// What it has matched for connections on other threads, and they have yet to queue.
+    pub(super) relayed_bytes: AtomicUsize,
     pub(super) scheduling: OnceLock<Scheduling>,
     jobs: mpsc::UnboundedSender<Job>,
 }
@@ -61,6 +65,8 @@ pub(crate) struct Broker {
     pub(super) bounds: Bounds,
     /// That of the order's edition.
     pub(super) mark: AtomicU64,
+    /// How many reloads have changed a rule's `lane`.
+    pub(super) lane_changes: AtomicU64,
     pub(super) reloading: PriorityMutex<()>,
     reload_requests: std::sync::mpsc::Sender<ReloadRequest>,
     pub(super) listeners: Vec<Arc<ListenerCounters>>,
@@ -71,7 +77,11 @@ pub(crate) struct Broker {
     pub(super) workers: Vec<Worker>,
     pub(super) gate: Arc<Gate>,
     pub(super) memory: Arc<Memory>,
-    pub(super) subscriptions: AtomicUsize,
+    /// What came of `lock_memory`, if it is set.
+    pub(super) memory_lock: Option<Result<(), String>>,
+    /// By lane.
+    pub(super) accounts: Vec<Account>,
+    pub(super) ledger: PriorityMutex<Ledger>,
     connections: AtomicUsize,
     admitted: AtomicU64,
     /// By lane: how many connections it has been given, to take its threads in turn.
@@ -91,6 +101,7 @@ impl Broker {
         epoch: String,
         listeners: Vec<Arc<ListenerCounters>>,
         reload_requests: std::sync::mpsc::Sender<ReloadRequest>,
+        memory_lock: Option<Result<(), String>>,
     ) -> (Arc<Self>, Vec<mpsc::UnboundedReceiver<Job>>) {
         let (lanes, limits, started) = (config.lanes.clone(), config.limits, Instant::now());
         let gate = Gate::new(&lanes);
@@ -98,13 +109,19 @@ impl Broker {
         let worker = |&lane: &LaneId| {
             let inbox = PriorityMutex::new(Inbox::new(lane, gate.clone(), limits.memory_bytes / 2 / threads.len()));
             let (jobs, receiver) = mpsc::unbounded_channel();
-            let (wake, heaviest_bytes, scheduling) = Default::default();
-            (Worker { lane, inbox, wake, heaviest_bytes, scheduling, jobs }, receiver)
+            let (wake, relayed_bytes, scheduling) = Default::default();
+            let heaviest_bytes = lanes.iter().map(|_| AtomicUsize::new(0)).collect();
+            (Worker { lane, inbox, wake, heaviest_bytes, relayed_bytes, scheduling, jobs }, receiver)
         };
         let (workers, receivers) = threads.iter().map(worker).unzip();
         let edition = Arc::new(Edition::first(config));
         let machine = edition.machine(&lanes.names(), config.bounds());
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let broker = Self {
+            accounts: lanes.iter().map(|(_, lane)| Account::new(lane.budget)).collect(),
+            ledger: PriorityMutex::new(Ledger::new(threads.len(), cores)),
+            memory_lock,
+            lane_changes: AtomicU64::new(0),
             lane_names: lanes.names(),
             turns: lanes.iter().map(|_| AtomicUsize::new(0)).collect(),
             lanes,
@@ -121,7 +138,6 @@ impl Broker {
             workers,
             gate,
             memory: Memory::new(limits.memory_bytes),
-            subscriptions: AtomicUsize::new(0),
             connections: AtomicUsize::new(0),
             admitted: AtomicU64::new(0),
         };
@@ -130,6 +146,12 @@ impl Broker {
 
     pub(crate) fn workers(&self) -> impl DoubleEndedIterator<Item = (WorkerId, LaneId)> {
         self.workers.iter().enumerate().map(|(index, worker)| (WorkerId(index), worker.lane))
+    }
+
+    /// The engine's clock.
+    #[inline]
+    pub(super) fn now(&self) -> Micros {
+        Micros::from_duration(self.started.elapsed())
     }
 
     pub(crate) fn lane_of(&self, worker: WorkerId) -> LaneId {
@@ -157,7 +179,7 @@ impl Broker {
             let ((sender, receiver), work) = (oneshot::channel(), work.clone());
             self.spawn(worker, move |hub| {
                 let work = work(hub.clone());
-                tokio::task::spawn_local(async move { drop(sender.send(work.await)) });
+                hub.spawn(async move { drop(sender.send(work.await)) });
             });
             receiver
         };
@@ -189,7 +211,7 @@ impl Broker {
 
     /// Counts `bytes` against `limits.memory`. `None` if memory is short.
     pub(crate) fn try_charge(&self, bytes: usize) -> Option<Charge> {
-        (self.memory.pressure() < super::memory::Pressure::Full).then(|| self.memory.charge(bytes))
+        (self.memory.pressure() < Pressure::Full).then(|| self.memory.charge(bytes))
     }
 }
 

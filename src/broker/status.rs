@@ -3,12 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::admission::rounded;
 use super::hub::State;
-use super::{Broker, CloseReason, Hub};
+use super::outlets::Seat;
+use super::timing::Work;
+use super::{Broker, CloseReason, Hub, WorkerId};
 use crate::document::Checked;
 use crate::engine::explanation::Explanation;
+use crate::engine::{Rule, RuleCounters, RuleId};
 use crate::event::LaneId;
 use crate::protocol::Question;
 use crate::protocol::status::{
@@ -16,16 +21,21 @@ use crate::protocol::status::{
 };
 
 /// Entries that are looked at between two chances for other work.
-const SLICE_ENTRIES: usize = 1024;
+const SLICE_ENTRIES: usize = 256;
+/// The same for rules, in one visit to the ordered section.
+const SLICE_RULES: usize = 32;
 
 /// One thread's part.
 struct Part {
     lane: LaneId,
-    traffic: Traffic,
+    /// These two are by lane.
+    traffic: Vec<Traffic>,
+    subscribed: Vec<u32>,
     missed: u64,
     closed: BTreeMap<CloseReason, u64>,
     connections: Listing<ConnectionStatus>,
-    subscriptions: Listing<SubscriptionStatus>,
+    /// Each with the thread that matches it, if that is another.
+    subscriptions: Listing<(SubscriptionStatus, Option<WorkerId>)>,
 }
 
 /// Those that most need an operator's eye come first: the lossy, the backed up, the busy.
@@ -65,7 +75,7 @@ impl<T> Listing<T> {
                 listing.keep(limit);
                 worst = listing.entries.last().map(|entry| entry.0);
             }
-            tokio::task::yield_now().await;
+            hub.take_turns().await;
         }
         listing
     }
@@ -83,7 +93,7 @@ impl<T> Listing<T> {
 
 fn connection_rank(state: &State, slot: usize) -> Option<Rank> {
     let connection = state.outlets.connections.get(slot)?;
-    let Traffic { accepted, rejected, delivered, lost, queued } = connection.traffic;
+    let Traffic { accepted, rejected, delivered, lost, queued, .. } = connection.traffic;
     Some((Reverse([lost + rejected, queued, accepted + delivered]), connection.id))
 }
 
@@ -95,6 +105,7 @@ fn subscription_rank(state: &State, slot: usize) -> Option<Rank> {
 
 impl Part {
     async fn gather(hub: Rc<Hub>, limit: usize) -> Self {
+        let lane_name = |lane: LaneId| hub.broker.lane_names[lane.index()].clone();
         let connection = |state: &State, slot: usize| {
             let connection = &state.outlets.connections[slot];
             ConnectionStatus {
@@ -102,7 +113,7 @@ impl Part {
                 name: connection.supplier.name.clone(),
                 peer: connection.supplier.peer.clone(),
                 door: connection.door.to_owned(),
-                lane: hub.lane_name().to_owned(),
+                lane: lane_name(hub.lane),
                 subscriptions: connection.by_id.len(),
                 traffic: connection.traffic,
             }
@@ -110,19 +121,26 @@ impl Part {
         let subscription = |state: &State, slot: usize| {
             let subscription = &state.outlets.subscriptions[slot];
             let tally = subscription.queue.tally;
-            SubscriptionStatus {
+            let (counters, host) = match subscription.seat {
+                Seat::Here(member) => (state.matching.counters(member), None),
+                Seat::Away(worker) => (None, Some(worker)),
+            };
+            let status = SubscriptionStatus {
                 connection: state.outlets.connections[subscription.connection].id,
                 id: subscription.id.to_string(),
-                lane: hub.lane_name().to_owned(),
+                lane: lane_name(subscription.lane()),
                 paused: subscription.paused,
-                overflow: subscription.options.overflow,
+                overflow: subscription.terms.options.overflow,
                 matched: tally.delivered + tally.lost + tally.queued,
                 delivered: tally.delivered,
                 lost: tally.lost,
                 queued: tally.queued,
                 queued_bytes: subscription.queue.bytes(),
-                state: state.matching.matchers.counters(slot as u32),
-            }
+                late: tally.late,
+                deadline_micros: subscription.terms.options.deadline.map(|deadline| deadline.length.0 as u64),
+                state: counters,
+            };
+            (status, host)
         };
         let slots = hub.change(|state| {
             hub.catch_up(state);
@@ -130,9 +148,15 @@ impl Part {
         });
         let connections = Listing::gather(&hub, (slots[0], limit), connection_rank, connection).await;
         let subscriptions = Listing::gather(&hub, (slots[1], limit), subscription_rank, subscription).await;
-        let (traffic, missed, closed) =
-            hub.peek(|state| (state.outlets.traffic, state.missed, state.outlets.closed.clone()));
-        Self { lane: hub.lane, traffic, missed, closed, connections, subscriptions }
+        hub.peek(|State { outlets, missed, .. }| Self {
+            lane: hub.lane,
+            traffic: outlets.traffic.clone(),
+            subscribed: outlets.census.by_lane.to_vec(),
+            missed: *missed,
+            closed: outlets.closed.clone(),
+            connections,
+            subscriptions,
+        })
     }
 }
 
@@ -143,11 +167,11 @@ impl Broker {
         let mut lanes: Vec<LaneStatus> = self.lanes.iter().map(|(lane, _)| self.lane_status(lane)).collect();
         let mut closed = BTreeMap::new();
         for part in &parts {
+            lanes.iter_mut().zip(&part.traffic).for_each(|(lane, &traffic)| lane.traffic += traffic);
+            lanes.iter_mut().zip(&part.subscribed).for_each(|(lane, &count)| lane.subscriptions += count as usize);
             let lane = &mut lanes[part.lane.index()];
-            lane.traffic += part.traffic;
             lane.missed += part.missed;
             lane.connections += part.connections.count;
-            lane.subscriptions += part.subscriptions.count;
             part.closed
                 .iter()
                 .for_each(|(reason, count)| *closed.entry(reason.name().to_owned()).or_default() += count);
@@ -156,17 +180,12 @@ impl Broker {
             parts.into_iter().map(|part| (part.connections, part.subscriptions)).unzip();
         let (connections, more_connections) = Listing::merge(connections.into_iter(), limit);
         let (subscriptions, more_subscriptions) = Listing::merge(subscriptions.into_iter(), limit);
-        let mut counters = Vec::with_capacity(self.edition().rules.rules.len());
-        let order = self.order.lock();
-        counters.extend(order.machine.counters());
-        let (seq, longest_stall, edition) = (order.machine.seq(), order.longest_stall, order.edition.clone());
-        drop(order);
-        let rules = counters.into_iter().zip(edition.rules.iter()).map(|(counters, (id, rule, _))| RuleStatus {
-            name: edition.rules.names.name(id).to_owned(),
-            description: rule.description.clone(),
-            seen: counters.seen,
-            state: counters.state,
-        });
+        let subscriptions = self.with_guests_state(subscriptions).await;
+        let rules = self.rules_status();
+        let (seq, longest_stall) = {
+            let order = self.order.lock();
+            (order.machine.seq(), order.longest_stall)
+        };
         let listeners = self.listeners.iter().map(|listener| ListenerStatus {
             url: listener.url.clone(),
             lane: self.lanes[listener.lane].name.clone(),
@@ -180,15 +199,65 @@ impl Broker {
             uptime_seconds: self.started.elapsed().as_secs(),
             memory_bytes: self.memory.used(),
             memory_limit_bytes: self.limits.memory_bytes,
+            memory_locked: self.memory_lock == Some(Ok(())),
+            warning: self.memory_lock.clone().and_then(Result::err),
             longest_stall_micros: longest_stall.0 as u64,
             closed,
             listeners: listeners.collect(),
             lanes,
-            rules: rules.collect(),
+            rules,
             connections,
             subscriptions,
             truncated: more_connections || more_subscriptions,
         }
+    }
+
+    /// Adds the state of the subscriptions that are matched away from their connections.
+    async fn with_guests_state(&self, listed: Vec<(SubscriptionStatus, Option<WorkerId>)>) -> Vec<SubscriptionStatus> {
+        let name = |(at, (status, host)): (usize, &(SubscriptionStatus, Option<WorkerId>))| {
+            Some((at, (*host)?, status.connection, Arc::<str>::from(status.id.as_str())))
+        };
+        let guests: Arc<[_]> = listed.iter().enumerate().filter_map(name).collect();
+        let mut listed: Vec<SubscriptionStatus> = listed.into_iter().map(|entry| entry.0).collect();
+        if !guests.is_empty() {
+            let look = move |hub: Rc<Hub>| {
+                let own = guests.iter().filter(|guest| guest.1 == hub.worker);
+                std::future::ready(hub.peek(|State { matching, .. }| {
+                    let counters = own.map(|(at, _, connection, id)| {
+                        Some((*at, matching.counters(matching.guest(*connection, id)?)?))
+                    });
+                    counters.flatten().collect::<Vec<_>>()
+                }))
+            };
+            for (at, counters) in self.on_each_worker(look).await.into_iter().flatten() {
+                listed[at].state = Some(counters);
+            }
+        }
+        listed
+    }
+
+    fn rules_status(&self) -> Vec<RuleStatus> {
+        let mut edition = self.edition();
+        let mut counters = Vec::with_capacity(edition.rules.rules.len());
+        while counters.len() < edition.rules.rules.len() {
+            let order = self.order.lock();
+            if order.edition.mark == edition.mark {
+                let next = counters.len()..edition.rules.rules.len().min(counters.len() + SLICE_RULES);
+                counters.extend(next.map(|position| order.machine.counters(position)));
+            } else {
+                // A reload has come between, and the positions mean nothing.
+                drop(order);
+                edition = self.edition();
+                counters.clear();
+            }
+        }
+        let describe = |(counters, (id, rule, _)): (RuleCounters, (RuleId, &Rule, _))| RuleStatus {
+            name: edition.rules.names.name(id).to_owned(),
+            description: rule.description.clone(),
+            seen: counters.seen,
+            state: counters.state,
+        };
+        counters.into_iter().zip(edition.rules.iter()).map(describe).collect()
     }
 
     pub(crate) fn explain(&self, question: &Question) -> Checked<Explanation> {
@@ -208,9 +277,9 @@ impl Broker {
         }
     }
 
-    /// Without its counters.
+    /// Without the counters that its threads keep.
     fn lane_status(&self, id: LaneId) -> LaneStatus {
-        let lane = &self.lanes[id];
+        let (lane, account) = (&self.lanes[id], &self.accounts[id.index()]);
         let granted = self.workers.iter().find(|worker| worker.lane == id).and_then(|worker| worker.scheduling.get());
         LaneStatus {
             name: lane.name.clone(),
@@ -219,7 +288,19 @@ impl Broker {
             realtime: granted.is_some_and(|granted| granted.realtime),
             nice: granted.map_or(0, |granted| granted.nice),
             warning: granted.and_then(|granted| granted.refusal.clone()),
+            cpus: granted.map(|granted| granted.cpus.clone()).unwrap_or_default(),
             blocked: !self.gate.is_open(id),
+            deadline_micros: lane.deadline.map(|deadline| deadline.0 as u64),
+            budget_percent: lane.budget.map(|budget| rounded(100.0 * budget.cores())),
+            reserved_percent: rounded(100.0 * account.reserved_cores()),
+            reserved_events: account.reserved(Work::Event).per_second(),
+            reserved_deliveries: account.reserved(Work::Delivery).per_second(),
+            event_cost_micros: rounded(account.cost_micros(Work::Event)),
+            delivery_cost_micros: rounded(account.cost_micros(Work::Delivery)),
+            cpu_micros: account.cpu_micros.load(Relaxed),
+            throttled: account.throttled.load(Relaxed),
+            longest_slice_micros: account.longest_slice_micros.load(Relaxed),
+            latency: account.latency.read(),
             ..LaneStatus::default()
         }
     }

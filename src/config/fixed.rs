@@ -7,11 +7,13 @@ pub(crate) struct Fixed {
     listeners: Vec<Listener>,
     lanes: Lanes,
     limits: Limits,
+    lock_memory: bool,
 }
 
 impl Config {
     pub(crate) fn fixed(&self) -> Fixed {
-        Fixed { listeners: self.listeners.clone(), lanes: self.lanes.clone(), limits: self.limits }
+        let (listeners, lanes) = (self.listeners.clone(), self.lanes.clone());
+        Fixed { listeners, lanes, limits: self.limits, lock_memory: self.lock_memory }
     }
 }
 
@@ -33,6 +35,7 @@ impl Fixed {
         }
         let limits = self.limits.values().into_iter().zip(other.limits.values()).zip(Limits::KEYS);
         names.extend(limits.filter(|((own, other), _)| own != other).map(|(_, key)| format!("limits.{key}")));
+        names.extend((self.lock_memory != other.lock_memory).then(|| "lock_memory".to_owned()));
         names.sort();
         names.dedup();
         names

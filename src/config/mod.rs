@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub(crate) use files::SourceFile;
 pub(crate) use fixed::Fixed;
-pub(crate) use lanes::Lanes;
+pub(crate) use lanes::{Allotment, Lanes};
 pub(crate) use limits::Limits;
 pub(crate) use listeners::{Endpoint, Listener};
 pub(crate) use rule_test::{Expectation, RuleTest, TIME_FIELDS};
@@ -28,7 +28,9 @@ use crate::engine::{Bounds, Role, Rule, RuleSet};
 use crate::expr::{Environment, Lists, Vocabulary};
 use crate::ingest::Extraction;
 
-const SECTIONS: &[&str] = &["timezone", "listen", "lane", "limits", "list", "extract", "rule", "test"];
+const SECTIONS: &[&str] = &["timezone", "lock_memory", "listen", "lane", "limits", "list", "extract", "rule", "test"];
+/// Those that are single values. TOML puts one that is written too far down into the table above it.
+const TOP_LEVEL: [&str; 2] = ["timezone", "lock_memory"];
 const MAX_REPORTED: usize = 20;
 
 /// A checked configuration, for an [`Engine`](crate::Engine) or a [`Server`](crate::Server).
@@ -39,6 +41,7 @@ pub struct Config {
     pub(crate) listeners: Vec<Listener>,
     pub(crate) lanes: Lanes,
     pub(crate) limits: Limits,
+    pub(crate) lock_memory: bool,
     pub(crate) extractions: Vec<Extraction>,
     pub(crate) rules: RuleSet,
     pub(crate) environment: Arc<Environment>,
@@ -96,7 +99,8 @@ impl Config {
         }
         // Limits and lanes first: the other sections depend on them, whichever file has them.
         let (mut limits, mut lanes) = (Limits::default(), Lanes::default());
-        reader.settings("limits", |member, _| limits.set(member));
+        reader.settings("limits", |member, _| refuse_top_level(member).and_then(|()| limits.set(member)));
+        let lock_memory = reader.single("lock_memory", Item::flag).unwrap_or(false);
         reader.settings("lane", |member, _| lanes.set(member));
         let mut listeners = Vec::new();
         reader.tables("listen", Listener::KEYS, |table, file| {
@@ -108,6 +112,7 @@ impl Config {
         let extractions = reader.tables("extract", Extraction::KEYS, |table, _| Extraction::read(table, &vocabulary()));
         let rules = reader.tables("rule", Rule::KEYS, |table, file| {
             table.require("name", Ok)?;
+            table.get("lane", |item| lanes.find(item.text()?, item.span.clone()))?;
             Ok((Rule::read(table, Role::Configured, &vocabulary())?, file))
         });
         reader.finish()?;
@@ -117,8 +122,23 @@ impl Config {
             RuleTest::read(table, file, (&rules, &origins), &environment.zone)
         });
         reader.finish()?;
-        Ok(Self { listeners, lanes, limits, extractions, rules, environment: Arc::new(environment), tests, path: None })
+        let environment = Arc::new(environment);
+        Ok(Self { listeners, lanes, limits, lock_memory, extractions, rules, environment, tests, path: None })
     }
+}
+
+/// A table in a section, which may have only these `keys`.
+fn section_table<'a>(item: &'a Item, keys: &[&str]) -> Checked<Table<'a>> {
+    item.members()?.iter().try_for_each(refuse_top_level)?;
+    item.table(&[keys])
+}
+
+fn refuse_top_level(member: &Member) -> Checked<()> {
+    if TOP_LEVEL.contains(&member.key.as_str()) {
+        let message = format!("`{}` is a setting of the whole file", member.key);
+        return Err(member.problem(message).hint("put it above the first table"));
+    }
+    Ok(())
 }
 
 /// Reads a section across all files, and collects the problems.
@@ -149,15 +169,21 @@ impl<'a> Reader<'a> {
         self.sections(name).flat_map(|(file, section)| section.list().iter().map(move |item| (file, item)))
     }
 
-    fn environment(&mut self) -> Environment {
-        let (mut zone, mut first) = (None, None);
-        for (file, item) in self.sections("timezone") {
+    /// A top-level value, which only one file may set.
+    fn single<T>(&mut self, name: &'static str, read: impl Fn(&Item) -> Checked<T>) -> Option<T> {
+        let (mut value, mut first) = (None, None);
+        for (file, item) in self.sections(name) {
             let outcome = match first.replace(file) {
-                Some(other) => Err(item.problem(format!("`timezone` is already set in {}", other.name()))),
-                None => environment::read_zone(item),
+                Some(other) => Err(item.problem(format!("`{name}` is already set in {}", other.name()))),
+                None => read(item),
             };
-            zone = self.note(file, outcome).or(zone);
+            value = self.note(file, outcome).or(value);
         }
+        value
+    }
+
+    fn environment(&mut self) -> Environment {
+        let zone = self.single("timezone", environment::read_zone);
         let mut lists = Lists::new();
         self.settings("list", |member, file| {
             // A list that cannot be read is one error, not another for each rule that names it.
@@ -174,14 +200,8 @@ impl<'a> Reader<'a> {
         keys: &[&str],
         mut read: impl FnMut(Table<'a>, &'a SourceFile) -> Checked<T>,
     ) -> Vec<T> {
-        let table = |item: &'a Item| match item.members()?.iter().find(|member| member.key == "timezone") {
-            Some(zone) => {
-                Err(zone.problem("`timezone` is a setting of the whole file").hint("put it above the first table"))
-            }
-            None => item.table(&[keys]),
-        };
         self.items(name)
-            .filter_map(|(file, item)| self.note(file, table(item).and_then(|table| read(table, file))))
+            .filter_map(|(file, item)| self.note(file, section_table(item, keys).and_then(|table| read(table, file))))
             .collect()
     }
 

@@ -14,6 +14,7 @@ type Key = (&'static str, &'static str, &'static str);
 #[rustfmt::skip]
 const TOP: &[Key] = &[
     ("timezone", "string", "The zone of hour(), weekday(), periods of whole days and times without a zone, such as \"Europe/Berlin\". Default: the system's."),
+    ("lock_memory", "boolean", "Keeps the daemon's memory from being paged out."),
     ("listen", "listen-list", "Where clients connect."),
     ("lane", "lane-table", "Lanes by name. high, normal and low always exist."),
     ("limits", "limits", "Bounds on the whole daemon."),
@@ -36,6 +37,10 @@ const LANE: &[Key] = &[
     ("priority", "priority", "Higher goes first. high has 80, normal 50 and low 20."),
     ("threads", "count", "How many threads serve the lane. Default: 1."),
     ("realtime", "boolean", "Asks for SCHED_FIFO in place of a nice level."),
+    ("deadline", "duration", "The shortest deadline that the lane serves. A client that asks for one gets the lowest lane that meets it."),
+    ("budget", "share", "The share of one core that the lane's threads may use together."),
+    ("period", "duration", "With budget: the time over which it is measured. Default: 10ms."),
+    ("cpus", "amount-list", "The processors that the lane's threads run on. Default: all."),
 ];
 
 #[rustfmt::skip]
@@ -73,6 +78,7 @@ const RULE: &[Key] = &[
     ("description", "string", "For people."),
     ("from", "string-list", "The rules whose output this reads, and \"suppliers\". Default: suppliers."),
     ("where", "test-expression", "Only events that pass this are seen."),
+    ("lane", "string", "The lane of its matches, and of the subscriptions that name it in `from`."),
     ("by", "key", "State is kept separately for each value of these fields or named expressions."),
     ("sequence", "ordered-step-list", "Matches these steps in order."),
     ("all", "step-list", "Matches these steps in any order."),
@@ -159,6 +165,7 @@ pub(crate) fn schema() -> Value {
         "amount": {"type": "integer", "minimum": 0},
         "count": {"type": "integer", "minimum": 1},
         "priority": {"type": "integer", "minimum": 1, "maximum": 99},
+        "share": {"type": "string", "pattern": "% *$", "examples": ["30%"]},
         "size": {"type": ["string", "integer"], "examples": ["64MiB"]},
         "duration": {"type": "string", "pattern": "[^0-9. ]", "examples": ["250ms", "5s", "1h 30m"]},
         "time": {"type": ["string", "number"], "examples": ["90s", "2027-01-04T08:00:00Z"]},
@@ -181,7 +188,7 @@ pub(crate) fn schema() -> Value {
         "test": table(&[RuleTest::KEYS], TEST, &["expect"]),
     });
     // Wherever a list is expected, a single item may stand alone.
-    for item in ["string", "object", "entry", "step", "ordered-step", "listen", "extract", "rule", "test"] {
+    for item in ["string", "amount", "object", "entry", "step", "ordered-step", "listen", "extract", "rule", "test"] {
         definitions[format!("{item}-list")] =
             json!({"anyOf": [{"type": "array", "items": reference(item)}, reference(item)]});
     }

@@ -94,7 +94,9 @@ impl Server {
         let epoch = format!("{:012x}", RandomState::new().hash_one(std::time::SystemTime::now()) >> 16);
         let (counters, (requests, requested)) =
             (listeners.iter().map(|bound| bound.counters.clone()), std::sync::mpsc::channel());
-        let (broker, jobs) = Broker::new(config, epoch, counters.collect(), requests);
+        let memory_lock =
+            config.lock_memory.then(|| crate::sys::lock_memory().inspect_err(|refusal| tracing::warn!("{refusal}")));
+        let (broker, jobs) = Broker::new(config, epoch, counters.collect(), requests, memory_lock);
         reload::start(Arc::downgrade(&broker), config.path.clone(), config.fixed(), requested)
             .map_err(StartError::Thread)?;
         let workers = broker.workers().zip(jobs).map(|((id, _), jobs)| Worker::start(&broker, id, jobs));
@@ -103,9 +105,9 @@ impl Server {
         for bound in listeners {
             tracing::info!(url = %bound.address, lane = %broker.lanes[bound.counters.lane].name, "listening");
             broker.spawn(broker.next_worker(bound.counters.lane), |hub| {
-                let (hub, listening) = (hub.clone(), hub.listening());
-                tokio::task::spawn_local(async move {
-                    bound.serve(hub).await;
+                let (own, listening) = (hub.clone(), hub.listening());
+                hub.spawn(async move {
+                    bound.serve(own).await;
                     drop(listening);
                 });
             });

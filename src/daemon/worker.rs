@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::{LocalSet, spawn_local};
+use tokio::task::LocalSet;
 
 use crate::broker::{Broker, Chore, Hub, Job, Phase, WorkerId};
 use crate::{doors, sys};
@@ -50,7 +50,7 @@ impl Worker {
         let thread = std::thread::Builder::new().name(format!("lane-{}", lane.name)).stack_size(STACK_BYTES).spawn(
             move || {
                 IS_LANE.set(true);
-                let scheduling = sys::set_thread_priority(lane.priority, lane.realtime);
+                let scheduling = sys::schedule_thread(lane.priority, lane.realtime, &lane.cpus);
                 if let Some(refusal) = scheduling.refusal.as_ref().filter(|_| is_first_of_lane) {
                     tracing::warn!(lane = %lane.name, "{refusal}");
                 }
@@ -74,22 +74,23 @@ impl Worker {
 async fn run(hub: Rc<Hub>, mut jobs: mpsc::UnboundedReceiver<Job>, stopped: oneshot::Receiver<()>) {
     let last = hub.broker.workers().next_back().map(|(id, _)| id);
     for (chore, owner) in [(Chore::Fire, Some(WorkerId(0))), (Chore::Sweep, last)] {
-        let hub = hub.clone();
+        let own = hub.clone();
         if owner == Some(hub.worker) {
-            spawn_local(async move {
+            hub.spawn(async move {
                 tokio::select! {
-                    () = hub.broker.run(chore) => {}
+                    () = own.broker.run(chore, &own) => {}
                     // What does not happen while the daemon stops listening is no alarm.
-                    () = hub.reached(Phase::Draining) => {}
+                    () = own.reached(Phase::Draining) => {}
                 }
             });
         }
     }
-    let matcher = hub.clone();
-    spawn_local(async move { matcher.run().await });
-    spawn_local(async move {
+    let (matcher, employer) = (hub.clone(), hub.clone());
+    hub.spawn(async move { matcher.run().await });
+    hub.spawn(async move {
         while let Some(job) = jobs.recv().await {
-            job(&hub);
+            job(&employer);
+            employer.take_turns().await;
         }
     });
     let _sender_was_dropped = stopped.await;

@@ -149,6 +149,13 @@ impl Item {
         self.duration().map(Micros::from_duration)
     }
 
+    /// A time that something may take.
+    pub(crate) fn time_limit(&self) -> Checked<Micros> {
+        const LONGEST: Micros = Micros(86_400_000_000);
+        let limit = Some(self.micros()?).filter(|limit| (Micros(1)..=LONGEST).contains(limit));
+        limit.ok_or_else(|| self.problem("expected a duration from 1us to 24h"))
+    }
+
     /// A number of bytes, or a size such as `"64MiB"`.
     pub(crate) fn size(&self, range: RangeInclusive<usize>) -> Checked<usize> {
         let bytes = match &self.content {

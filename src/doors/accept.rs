@@ -86,10 +86,11 @@ impl Acceptor<'_> {
             tracing::debug!(%error, "a socket option was refused");
         }
         let peer = peer.as_socket().map(|peer| peer.ip().to_canonical().to_string());
-        let (session, dialect) = (Packed::new(permit, self.address.scheme(), peer), self.address.dialect);
+        let (session, dialect) =
+            (Packed::new(permit, self.address.scheme(), peer, self.hub.lane, true), self.address.dialect);
         broker.spawn(broker.next_worker(self.hub.lane), move |hub| match dialect {
             Dialect::Lines => lines::serve_stream(hub, socket, session),
-            Dialect::Syslog => drop(tokio::task::spawn_local(syslog::serve_stream(socket, session.open(hub)))),
+            Dialect::Syslog => hub.spawn(syslog::serve_stream(socket, session.open(hub))),
         });
     }
 

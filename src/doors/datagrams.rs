@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio::io::Interest;
 
 use super::desk::{Origin, Tray, with_desk};
-use crate::broker::{Hub, Pace, Phase};
+use crate::broker::{Hub, Inlet, Phase};
 use crate::event::Supplier;
 use crate::ingest::Refusal;
 use crate::sys::Watched;
@@ -24,45 +24,48 @@ pub(super) trait Receiver {
 pub(super) struct Sessionless<'a> {
     pub(super) hub: &'a Hub,
     tray: &'a mut Tray,
-    sender: &'a mut Option<(IpAddr, Arc<Supplier>)>,
+    inlet: &'a mut Inlet,
+    /// Whose the inlet is now.
+    address: &'a mut Option<IpAddr>,
 }
 
 impl Sessionless<'_> {
     /// A refusal is counted and logged, but not answered: the address may be forged.
     pub(super) fn add(&mut self, sender: SocketAddr, add: impl FnOnce(&mut Tray, Origin<'_>) -> Result<(), Refusal>) {
         let address = sender.ip().to_canonical();
-        if self.tray.is_full() || self.sender.as_ref().is_some_and(|known| known.0 != address) {
+        if self.tray.is_full(self.inlet.stride()) || *self.address != Some(address) {
             self.submit();
-            self.sender.take_if(|known| known.0 != address);
         }
-        let new_supplier = || (address, Arc::new(Supplier { name: None, peer: Some(address.to_string()) }));
-        let (_, supplier) = self.sender.get_or_insert_with(new_supplier);
-        if let Err(refusal) = add(self.tray, (self.hub, supplier)) {
-            self.hub.reject(supplier, &refusal.message);
+        if self.address.replace(address) != Some(address) {
+            self.inlet.supplier = Arc::new(Supplier { name: None, peer: Some(address.to_string()) });
+        }
+        if let Err(refusal) = add(self.tray, (self.hub, self.inlet)) {
+            self.hub.reject(self.inlet, &refusal.message);
         }
     }
 
     pub(super) fn submit(&mut self) {
-        if let Some((_, supplier)) = self.sender {
-            self.hub.submit(&mut self.tray.intake, supplier, Pace::Free);
-        }
+        self.hub.submit(self.inlet, &mut self.tray.intake);
     }
 }
 
 pub(super) async fn serve(hub: &Hub, socket: &Arc<UdpSocket>, mut receiver: impl Receiver) -> io::Result<()> {
     let watched = Watched::new(socket.clone(), Interest::READABLE)?;
-    let mut sender = None;
+    let (mut inlet, mut address) = (Inlet::new(Arc::default(), hub.lane, false), None);
     // Tells whether there may be more.
     let mut read_slice = || {
         with_desk(|desk| {
-            let mut events = Sessionless { hub, tray: &mut desk.tray, sender: &mut sender };
-            let more = (0..SLICE_DATAGRAMS).all(|_| match socket.recv_from(&mut desk.read) {
-                Ok((length, sender)) => {
-                    receiver.receive(&desk.read[..length], sender, &mut events);
-                    true
+            let mut events = Sessionless { hub, tray: &mut desk.tray, inlet: &mut inlet, address: &mut address };
+            let mut more = true;
+            for _ in 0..SLICE_DATAGRAMS {
+                match socket.recv_from(&mut desk.read) {
+                    Ok((length, sender)) => receiver.receive(&desk.read[..length], sender, &mut events),
+                    Err(error) => more = error.kind() != io::ErrorKind::WouldBlock,
                 }
-                Err(error) => error.kind() != io::ErrorKind::WouldBlock,
-            });
+                if !more || hub.is_slice_over() {
+                    break;
+                }
+            }
             events.submit();
             more
         })

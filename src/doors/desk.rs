@@ -2,10 +2,11 @@
 
 use std::cell::RefCell;
 
-use crate::broker::{Hub, Piece, SLICE_BYTES};
-use crate::engine::SLICE_EVENTS;
+use bytes::Bytes;
+
+use crate::broker::{Hub, Inlet, Piece, SLICE_BYTES};
+use crate::event::Timestamp;
 use crate::event::syslog::{SyslogParser, Years};
-use crate::event::{Supplier, Timestamp};
 use crate::ingest::{Intake, Refusal};
 use crate::protocol::Envelope;
 
@@ -50,14 +51,23 @@ pub(super) fn with_desk<T>(work: impl FnOnce(&mut Desk) -> T) -> T {
     DESK.with_borrow_mut(|desk| work(desk.as_mut().expect("lane threads are furnished")))
 }
 
+/// Keeps the `rest` of some input for a later slice. It is the end of `backlog`, unless that is empty.
+pub(super) fn remainder(backlog: &Bytes, rest: &[u8]) -> Bytes {
+    if backlog.is_empty() || rest.is_empty() {
+        Bytes::copy_from_slice(rest)
+    } else {
+        backlog.slice(backlog.len() - rest.len()..)
+    }
+}
+
 /// The thread that reads an event, and who sent it.
-pub(super) type Origin<'a> = (&'a Hub, &'a Supplier);
+pub(super) type Origin<'a> = (&'a Hub, &'a Inlet);
 
 impl Tray {
     #[inline]
-    pub(super) fn add_json(&mut self, json: &[u8], (hub, supplier): Origin<'_>) -> Result<(), Refusal> {
+    pub(super) fn add_json(&mut self, json: &[u8], (hub, inlet): Origin<'_>) -> Result<(), Refusal> {
         hub.equip(&mut self.intake);
-        self.intake.accept(json, || hub.arrival(supplier))
+        self.intake.accept(json, || inlet.arrival(hub))
     }
 
     /// A blank message is no event.
@@ -65,7 +75,7 @@ impl Tray {
         &mut self,
         message: &[u8],
         now: Timestamp,
-        (hub, supplier): Origin<'_>,
+        (hub, inlet): Origin<'_>,
     ) -> Result<(), Refusal> {
         if message.iter().all(|&byte| byte.is_ascii_whitespace() || byte == 0) {
             return Ok(());
@@ -76,12 +86,12 @@ impl Tray {
         let new_parser = || (intake.edition(), SyslogParser::new(intake.environment().zone.clone(), Years::NearNow));
         self.json.clear();
         self.syslog.get_or_insert_with(new_parser).1.write_event(message, now, &mut self.json);
-        intake.accept(&self.json, || hub.arrival(supplier))
+        intake.accept(&self.json, || inlet.arrival(hub))
     }
 
-    /// Whether the slice must be submitted before more is added.
+    /// Whether the slice, which may have `most` events, must be submitted before more is added.
     #[inline]
-    pub(super) fn is_full(&self) -> bool {
-        self.intake.events.len() == SLICE_EVENTS || self.intake.events.text_bytes() >= SLICE_BYTES
+    pub(super) fn is_full(&self, most: usize) -> bool {
+        self.intake.events.len() >= most || self.intake.events.text_bytes() >= SLICE_BYTES
     }
 }

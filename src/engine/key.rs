@@ -62,7 +62,7 @@ impl Sought {
 
 /// Replaces `key` with `event`'s. False if a field is missing, an array or an object.
 #[inline]
-pub(super) fn read(fields: &[Operand], event: &Subject<'_>, key: &mut Vec<u8>) -> bool {
+pub(crate) fn read(fields: &[Operand], event: &Subject<'_>, key: &mut Vec<u8>) -> bool {
     if key.capacity() > KEPT_BYTES {
         *key = Vec::new();
     }

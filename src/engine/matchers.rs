@@ -44,6 +44,16 @@ pub(crate) struct Match<'a> {
     pub(crate) json: &'a [u8],
 }
 
+/// A member, with its state, that is in no set.
+pub(crate) struct Detached(Box<dyn Matcher>);
+
+impl Detached {
+    /// It does nothing of its own accord until it is [started](Matchers::expect).
+    pub(crate) fn new(name: &str, rule: Correlation, bounds: Bounds) -> Self {
+        Self(matcher::matcher(name, rule, bounds))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Matchers {
     members: Vec<Option<Member>>,
@@ -58,11 +68,6 @@ pub(crate) struct Matchers {
 }
 
 impl Matchers {
-    /// The member does nothing of its own accord until it is [started](Self::expect).
-    pub(crate) fn insert(&mut self, member: u32, name: &str, rule: Correlation, bounds: Bounds) {
-        self.put(member, matcher::matcher(name, rule, bounds));
-    }
-
     pub(super) fn put(&mut self, member: u32, matcher: Box<dyn Matcher>) {
         if self.members.len() <= member as usize {
             self.members.resize_with(member as usize + 1, || None);
@@ -73,8 +78,12 @@ impl Matchers {
         self.evicting.take_if(|evicting| *evicting == member);
     }
 
-    pub(crate) fn remove(&mut self, member: u32) {
-        self.take(member);
+    pub(crate) fn detach(&mut self, member: u32) -> Option<Detached> {
+        self.take(member).map(Detached)
+    }
+
+    pub(crate) fn attach(&mut self, member: u32, Detached(matcher): Detached) {
+        self.put(member, matcher);
     }
 
     pub(super) fn take(&mut self, member: u32) -> Option<Box<dyn Matcher>> {

@@ -21,10 +21,10 @@ mod trace;
 mod turns;
 
 pub(crate) use index::{Filter, SLICE_EVENTS, Sieve, SieveBuilder, count_down, first_positions, positions};
-pub(crate) use key::Sought;
-pub(crate) use machine::{Arrival, Machine, Published};
+pub(crate) use key::{Sought, read as read_key};
+pub(crate) use machine::{Arrival, Machine, Published, RuleCounters};
 pub(crate) use matcher::Occasion;
-pub(crate) use matchers::{Match, Matchers};
+pub(crate) use matchers::{Detached, Match, Matchers};
 pub(crate) use report::Bounds;
 pub(crate) use router::{Enrolment, Router};
 pub(crate) use rule::{Name, Part, Role, Rule, STEP_KEYS, STEP_ORDER_KEYS, ShapeKind, Written, read_name};

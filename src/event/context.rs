@@ -18,8 +18,8 @@ impl Seq {
     }
 }
 
-/// A lane's position among the configured ones, the most urgent first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A lane's position among the configured ones, the most urgent first. So the least is the highest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LaneId(pub(crate) u8);
 
 impl LaneId {

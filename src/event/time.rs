@@ -28,8 +28,17 @@ impl Micros {
         Self(i64::try_from(duration.as_micros()).unwrap_or(i64::MAX))
     }
 
+    /// A negative length is none.
+    pub(crate) fn duration(self) -> Duration {
+        Duration::from_micros(self.0.max(0) as u64)
+    }
+
     pub(crate) fn plus(self, length: Self) -> Self {
         Self(self.0.saturating_add(length.0))
+    }
+
+    pub(crate) fn minus(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
     }
 }
 

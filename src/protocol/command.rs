@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::subscription::read_id;
-use super::{ErrorCode, Failure, Spec};
+use super::{ErrorCode, Failure, Rate, Spec};
 use crate::document::{Cause, Checked, Content, Item, Member, Problem, parse_json};
 use crate::engine::{Name, read_name};
 use crate::event::text::{self, BYTE_ORDER_MARK};
-use crate::event::{Fault, ScanError};
+use crate::event::{Fault, Micros, ScanError};
 use crate::expr::{Mistake, Vocabulary, likely};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -71,6 +71,8 @@ pub(crate) struct Hello {
     pub(crate) lane: Option<String>,
     pub(crate) heartbeat: Option<Duration>,
     pub(crate) cookie: Option<String>,
+    pub(crate) rate: Option<Rate>,
+    pub(crate) deadline: Option<Micros>,
 }
 
 #[derive(Debug)]
@@ -182,7 +184,7 @@ fn unknown_verb(line: &[u8], word: &[u8]) -> Failure {
 
 impl Hello {
     fn read(arguments: &Item) -> Checked<Self> {
-        let table = arguments.table(&[&["name", "lane", "heartbeat", "cookie"]])?;
+        let table = arguments.table(&[&["name", "lane", "heartbeat", "cookie", "rate", "deadline"]])?;
         let word = |item: &Item| match item.text()? {
             text if text.len() > MAX_NAME_BYTES => Err(item.problem(format!("at most {MAX_NAME_BYTES} bytes"))),
             text => Ok(text.to_owned()),
@@ -196,6 +198,8 @@ impl Hello {
             lane: table.get("lane", word)?,
             heartbeat,
             cookie: table.get("cookie", word)?,
+            rate: table.get("rate", Rate::read)?,
+            deadline: table.get("deadline", Item::time_limit)?,
         })
     }
 }

@@ -8,8 +8,10 @@ use crate::event::{Seq, Supplier, Timestamp};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum GapReason {
-    /// The subscription's queue was full.
+    /// The subscription's queue was full, or keeps only the latest event of each key.
     Overflow,
+    /// They had missed a deadline with `late = "drop"`.
+    Deadline,
     /// The daemon reached `limits.memory`.
     Memory,
     /// The consumer's lane fell too far behind suppliers that it cannot slow.
@@ -78,6 +80,16 @@ pub(crate) struct Envelope {
     time: Option<(Timestamp, [u8; Timestamp::TEXT_BYTES])>,
 }
 
+/// What only some deliveries have.
+#[derive(Clone, Copy)]
+pub(crate) struct Extras<'a> {
+    /// Over UDP.
+    pub(crate) n: Option<u64>,
+    pub(crate) is_late: bool,
+    /// The supplier, and the name of the lane.
+    pub(crate) meta: Option<(&'a Supplier, &'a str)>,
+}
+
 const EVENT_KEY: &[u8] = br#","event":"#;
 
 impl Envelope {
@@ -99,20 +111,24 @@ impl Envelope {
         out.extend_from_slice(b"}\n");
     }
 
-    /// As [`write`](Self::write), with UDP's `n`, or with the supplier and the name of the lane.
+    /// As [`write`](Self::write), with more.
     pub(crate) fn write_with(
         &mut self,
         out: &mut Vec<u8>,
-        (seq, time): (Seq, Timestamp),
-        n: Option<u64>,
-        meta: Option<(&Supplier, &str)>,
+        seq: Seq,
+        time: Timestamp,
+        extras: Extras<'_>,
         event: &[u8],
     ) {
+        let Extras { n, is_late, meta } = extras;
         self.show(seq, time);
         out.extend_from_slice(&self.head[..self.head.len() - EVENT_KEY.len()]);
         if let Some(n) = n {
             write_key(out, b"n");
             write_integer(out, n);
+        }
+        if is_late {
+            out.extend_from_slice(br#","late":true"#);
         }
         if let Some((supplier, lane)) = meta {
             let fields =

@@ -1,16 +1,20 @@
 //! The line protocol as types, shared by the daemon and the client. No I/O.
 
 mod address;
+mod admission;
 mod command;
 mod delivery;
+mod latency;
 mod reload;
 mod reply;
 pub(crate) mod status;
 mod subscription;
 
 pub(crate) use address::{Address, DEFAULT_PORT, Dialect, Transport};
+pub(crate) use admission::{Rate, Shortfall};
 pub(crate) use command::{Command, Hello, Line, Question, Verb};
-pub(crate) use delivery::{Envelope, Gap, GapReason, write_gap, write_position};
+pub(crate) use delivery::{Envelope, Extras, Gap, GapReason, write_gap, write_position};
+pub(crate) use latency::Latency;
 pub use reload::Reloaded;
 pub(crate) use reload::{Removed, removal_notice};
 pub(crate) use reply::{ErrorCode, Failure, Greeting, HEARTBEAT, Reply, Subscribed, Synced};

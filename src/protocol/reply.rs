@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::status::Status;
-use super::{Reloaded, Verb};
+use super::{Reloaded, Shortfall, Verb};
 use crate::engine::explanation::Explanation;
 use crate::event::{EventLimits, Fault, Seq};
 use crate::ingest::Refusal;
@@ -70,6 +70,7 @@ pub(crate) enum ErrorCode {
     BadConfig,
     UnknownId,
     Limit,
+    NotAdmitted,
     Denied,
     Overflow,
     Timeout,
@@ -85,6 +86,8 @@ pub(crate) struct Failure {
     line: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     command: Option<Verb>,
+    #[serde(flatten)]
+    pub(crate) shortfall: Option<Box<Shortfall>>,
 }
 
 fn line(value: &impl Serialize) -> Vec<u8> {
@@ -101,7 +104,11 @@ impl Reply {
 
 impl Failure {
     pub(crate) fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), line: None, command: None }
+        Self { code, message: message.into(), line: None, command: None, shortfall: None }
+    }
+
+    pub(crate) fn short_of(self, shortfall: Shortfall) -> Self {
+        Self { shortfall: Some(Box::new(shortfall)), ..self }
     }
 
     pub(crate) fn of(self, command: Verb) -> Self {

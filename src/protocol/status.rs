@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Overflow;
+use super::{Latency, Overflow};
 use crate::engine::StateCounters;
 use crate::event::Seq;
 
@@ -17,6 +17,11 @@ pub(crate) struct Status {
     /// What queues and subscriptions take, and `limits.memory`.
     pub(crate) memory_bytes: usize,
     pub(crate) memory_limit_bytes: usize,
+    #[serde(default)]
+    pub(crate) memory_locked: bool,
+    /// What the system has refused the whole daemon.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) warning: Option<String>,
     /// The longest that the configured rules have held up every lane.
     pub(crate) longest_stall_micros: u64,
     /// Ended connections, by reason.
@@ -41,6 +46,7 @@ pub(crate) struct ListenerStatus {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct LaneStatus {
     pub(crate) name: String,
     pub(crate) priority: u8,
@@ -48,6 +54,8 @@ pub(crate) struct LaneStatus {
     /// As granted, not as asked for.
     pub(crate) realtime: bool,
     pub(crate) nice: i32,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) cpus: Vec<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) warning: Option<String>,
     /// Its suppliers are being held back.
@@ -56,18 +64,39 @@ pub(crate) struct LaneStatus {
     pub(crate) subscriptions: usize,
     /// Events that the lane fell too far behind to look at.
     pub(crate) missed: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) deadline_micros: Option<u64>,
+    /// Shares are of one core.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) budget_percent: Option<f64>,
+    /// What the two reserved rates come to, at the two costs.
+    pub(crate) reserved_percent: f64,
+    pub(crate) reserved_events: f64,
+    pub(crate) reserved_deliveries: f64,
+    pub(crate) event_cost_micros: f64,
+    pub(crate) delivery_cost_micros: f64,
+    pub(crate) cpu_micros: u64,
+    /// How often its threads, or only its ordinary suppliers, have given way for the budget.
+    pub(crate) throttled: u64,
+    pub(crate) longest_slice_micros: u64,
+    pub(crate) latency: Latency,
     #[serde(flatten)]
     pub(crate) traffic: Traffic,
 }
 
 /// Counts of events.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Traffic {
     pub(crate) accepted: u64,
     pub(crate) rejected: u64,
+    /// Of those, the ones that came over UDP faster than their supplier had declared.
+    pub(crate) over_rate: u64,
     pub(crate) delivered: u64,
     pub(crate) lost: u64,
     pub(crate) queued: u64,
+    /// Those that missed a deadline, whether they were then delivered or lost.
+    pub(crate) late: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -108,6 +137,10 @@ pub(crate) struct SubscriptionStatus {
     pub(crate) lost: u64,
     pub(crate) queued: u64,
     pub(crate) queued_bytes: usize,
+    #[serde(default)]
+    pub(crate) late: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) deadline_micros: Option<u64>,
     /// `None` for a plain filter.
     #[serde(flatten)]
     pub(crate) state: Option<StateCounters>,
@@ -120,5 +153,7 @@ impl std::ops::AddAssign for Traffic {
         self.delivered += other.delivered;
         self.lost += other.lost;
         self.queued += other.queued;
+        self.over_rate += other.over_rate;
+        self.late += other.late;
     }
 }

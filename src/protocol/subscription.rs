@@ -1,7 +1,9 @@
 //! What `SUB` asks for: a rule, and how its output is to be delivered.
 
-use crate::document::{Checked, Content, Item};
+use super::Rate;
+use crate::document::{Checked, Content, Item, Table};
 use crate::engine::{Role, Rule};
+use crate::event::Micros;
 use crate::expr::{Operand, Vocabulary};
 
 const MAX_ID_BYTES: usize = 256;
@@ -15,6 +17,16 @@ pub(crate) enum Overflow {
     Drop,
     Disconnect,
     Block,
+    /// A consumer that is behind gets only the newest event of each key.
+    Latest,
+}
+
+/// How long after its arrival an event may be written.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Deadline {
+    pub(crate) length: Micros,
+    /// A delivery that misses it becomes a gap, and is not just marked.
+    pub(crate) drops: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +34,7 @@ pub(crate) struct Options {
     pub(crate) meta: bool,
     pub(crate) queue_bytes: usize,
     pub(crate) overflow: Overflow,
+    pub(crate) deadline: Option<Deadline>,
 }
 
 #[derive(Debug)]
@@ -30,26 +43,59 @@ pub(crate) struct Spec {
     pub(crate) rule: Rule,
     /// Fields or expressions, with the keys under which they are delivered.
     pub(crate) select: Option<Vec<(String, Operand)>>,
+    /// The rule's `by`, with `overflow = "latest"`.
+    pub(crate) latest_by: Option<Vec<Operand>>,
     pub(crate) options: Options,
+    pub(crate) reserve: Option<Rate>,
+    /// The most that the consumer says it takes for an event.
+    pub(crate) cost: Option<Micros>,
 }
 
 impl Spec {
+    const KEYS: &[&str] = &["id", "select", "meta", "queue", "overflow", "deadline", "late", "reserve", "cost"];
+
     pub(crate) fn read(item: &Item, vocabulary: &Vocabulary<'_>) -> Checked<Self> {
-        let table = item.table(&[Rule::KEYS, &["id", "select", "meta", "queue", "overflow"]])?;
+        let table = item.table(&[Rule::KEYS, Self::KEYS])?;
         // Before the rule, which notes the lists that have been named so far.
         let select = table.get("select", |item| item.named_values(MAX_SELECTED, vocabulary))?;
         let rule = Rule::read(table, Role::Subscription, vocabulary)?;
-        let policies = [("drop", Overflow::Drop), ("disconnect", Overflow::Disconnect), ("block", Overflow::Block)];
-        let options = Options {
-            meta: table.flag("meta")?,
-            queue_bytes: table.get("queue", |item| item.size(1..=usize::MAX >> 24))?.unwrap_or(DEFAULT_QUEUE_BYTES),
-            overflow: table.get("overflow", |item| item.choice("policy", &policies))?.unwrap_or(Overflow::Drop),
-        };
+        let options = Options::read(table)?;
+        let read_by = || table.get("by", |item| item.named_values(MAX_SELECTED, vocabulary));
+        let latest_by = (options.overflow == Overflow::Latest).then(read_by).transpose()?;
+        let (reserve, cost) = (table.get("reserve", Rate::read)?, table.get("cost", Item::time_limit)?);
+        if cost.is_some() && reserve.is_none() && options.deadline.is_none() {
+            return Err(table.problem("cost", "`cost` needs `reserve` or `deadline`, which it is checked against"));
+        }
         Ok(Self {
             id: table.get("id", read_id)?.or_else(|| rule.name.as_ref().map(|name| name.text.clone())),
+            latest_by: latest_by.map(|by| by.into_iter().flatten().map(|(_, value)| value).collect()),
             select,
             rule,
             options,
+            reserve,
+            cost,
+        })
+    }
+}
+
+impl Options {
+    fn read(table: Table<'_>) -> Checked<Self> {
+        let policies = [
+            ("drop", Overflow::Drop),
+            ("disconnect", Overflow::Disconnect),
+            ("block", Overflow::Block),
+            ("latest", Overflow::Latest),
+        ];
+        let drops = table.get("late", |item| item.choice("policy", &[("mark", false), ("drop", true)]))?;
+        let deadline = table.get("deadline", Item::time_limit)?;
+        if drops.is_some() && deadline.is_none() {
+            return Err(table.problem("late", "`late` needs `deadline`"));
+        }
+        Ok(Self {
+            meta: table.flag("meta")?,
+            queue_bytes: table.get("queue", |item| item.size(1..=usize::MAX >> 24))?.unwrap_or(DEFAULT_QUEUE_BYTES),
+            overflow: table.get("overflow", |item| item.choice("policy", &policies))?.unwrap_or(Overflow::Drop),
+            deadline: deadline.map(|length| Deadline { length, drops: drops.unwrap_or(false) }),
         })
     }
 }

@@ -1,16 +1,20 @@
 //! System calls: the only place with `unsafe`.
 #![allow(unsafe_code)]
 
+mod affinity;
 mod lock;
+mod memory_lock;
 mod prefetch;
 mod priority;
 mod resources;
 mod watched;
 
+pub(crate) use affinity::MAX_CPUS;
 pub(crate) use lock::PriorityMutex;
+pub(crate) use memory_lock::lock_memory;
 pub(crate) use prefetch::prefetch;
-pub(crate) use priority::{Scheduling, set_thread_priority};
-pub(crate) use resources::{dropped_datagrams, raise_open_file_limit, unacknowledged_bytes};
+pub(crate) use priority::{Scheduling, schedule_thread};
+pub(crate) use resources::{dropped_datagrams, raise_open_file_limit, thread_cpu_time, unacknowledged_bytes};
 pub(crate) use watched::Watched;
 
 fn check(result: libc::c_int) -> std::io::Result<()> {

@@ -1,8 +1,8 @@
-//! Gives the calling thread a lane's scheduling priority.
+//! Gives the calling thread a lane's scheduling priority and processors.
 
 use std::io;
 
-use super::check;
+use super::{affinity, check};
 
 /// The shortest time slice that Linux grants. From 6.12, a waking thread with a shorter slice
 /// than the running one may pre-empt it; this needs no privilege, and older kernels ignore it.
@@ -13,17 +13,28 @@ const URGENT_SLICE_NANOS: u64 = 100_000;
 pub(crate) struct Scheduling {
     pub(crate) realtime: bool,
     pub(crate) nice: i32,
+    /// Empty if the thread is not confined.
+    pub(crate) cpus: Vec<usize>,
     /// What was refused, and how to allow it.
     pub(crate) refusal: Option<String>,
 }
 
-/// Asks for `SCHED_FIFO` at `priority`, or else for the nice level that stands for it.
-pub(crate) fn set_thread_priority(priority: u8, realtime: bool) -> Scheduling {
+/// Asks for `SCHED_FIFO` at `priority`, or else for the nice level that stands for it; and for
+/// these `cpus`, if there are any.
+pub(crate) fn schedule_thread(priority: u8, realtime: bool, cpus: &[usize]) -> Scheduling {
+    let (cpus, cpus_refusal) = affinity::confine(cpus);
+    let (realtime, refusal) = set_priority(priority, realtime);
+    let refusal = refusal.into_iter().chain(cpus_refusal).reduce(|first, second| format!("{first}; {second}"));
+    Scheduling { realtime, nice: current_nice(), cpus, refusal }
+}
+
+/// Returns whether the thread runs under `SCHED_FIFO`, and what was refused.
+fn set_priority(priority: u8, realtime: bool) -> (bool, Option<String>) {
     let inherited = current_nice();
     let mut refusal = None;
     if realtime {
         match set_attributes(libc::SCHED_FIFO, 0, priority, 0) {
-            Ok(()) => return Scheduling { realtime: true, nice: inherited, refusal },
+            Ok(()) => return (true, None),
             Err(error) => {
                 refusal = Some(format!(
                     "real-time priority {priority} was refused: {error}; \
@@ -41,7 +52,7 @@ pub(crate) fn set_thread_priority(priority: u8, realtime: bool) -> Scheduling {
         // The refusal above already tells the operator that the lane runs as it was started.
         let _ = set_attributes(libc::SCHED_OTHER, inherited, 0, slice_nanos);
     }
-    Scheduling { realtime: false, nice: current_nice(), refusal }
+    (false, refusal)
 }
 
 /// Priority 50 runs as the process does. The scale is steeper above than below, because a low
@@ -82,7 +93,11 @@ mod tests {
 
     #[test]
     fn a_low_priority_needs_no_privilege() {
-        let (before, granted) = std::thread::spawn(|| (current_nice(), set_thread_priority(20, false))).join().unwrap();
-        assert_eq!(granted, Scheduling { realtime: false, nice: (before + 3).min(19), refusal: None });
+        let (before, granted) =
+            std::thread::spawn(|| (current_nice(), schedule_thread(20, false, &[]))).join().unwrap();
+        assert_eq!(
+            granted,
+            Scheduling { realtime: false, nice: (before + 3).min(19), cpus: Vec::new(), refusal: None }
+        );
     }
 }

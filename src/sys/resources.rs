@@ -2,17 +2,32 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
 
 use super::check;
 
 /// Raises the soft limit on open files to the hard one.
 pub(crate) fn raise_open_file_limit() -> io::Result<()> {
+    raise_limit(libc::RLIMIT_NOFILE as _).map(drop)
+}
+
+/// Raises a soft limit to the hard one, and returns that.
+pub(super) fn raise_limit(resource: libc::c_int) -> io::Result<libc::rlim_t> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: `limit` outlives the call.
-    check(unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) })?;
+    check(unsafe { libc::getrlimit(resource as _, &raw mut limit) })?;
     limit.rlim_cur = limit.rlim_max;
     // SAFETY: as above.
-    check(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit) })
+    check(unsafe { libc::setrlimit(resource as _, &raw const limit) }).map(|()| limit.rlim_max)
+}
+
+/// The processor time that the calling thread has had. Unlike the other clocks, this one takes a
+/// system call.
+pub(crate) fn thread_cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` outlives the call, which cannot fail for this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// How many datagrams the kernel has dropped because this socket's buffer was full.

@@ -1,255 +1,183 @@
 //! One thread's connections and subscriptions, and what each has to write next.
 
+mod connection;
+mod lineup;
+mod moving;
 mod overflow;
+#[cfg(test)]
+mod tests;
+mod writing;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::rc::Rc;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::task::Waker;
 
-use hashbrown::HashMap;
 use slab::Slab;
 
-use super::gate::Hold;
-use super::queue::{ENTRY_BYTES, Item, Queue, Ticket};
+pub(crate) use connection::CloseReason;
+pub(super) use connection::{Census, Connection, Seat, Subscription, Terms};
+use lineup::Reply;
+pub(super) use moving::Luggage;
+pub(crate) use writing::{Content, Label, Piece};
+
+use super::queue::{ENTRY_BYTES, Ticket};
+use super::record::Run;
 use super::{Broker, WorkerId};
-use crate::event::{LaneId, Supplier};
+use crate::event::Micros;
 use crate::protocol::status::Traffic;
-use crate::protocol::{GapReason, Options, Overflow};
+use crate::protocol::{Gap, GapReason};
 
 /// Replies that may wait unread. A reply that is alone may be larger.
 const MAX_REPLY_BYTES: usize = 16 << 20;
-const REPLY_OVERHEAD: usize = 64;
 
-/// Why a connection ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum CloseReason {
-    /// The client finished, and had no subscriptions.
-    Finished,
-    /// The client went away.
-    Vanished,
-    /// It missed its heartbeats, or its UDP session ran out.
-    Timeout,
-    /// A queue with `overflow = "disconnect"` was full.
-    Overflow,
-    UnreadReplies,
-    /// What it had not read could not be kept within `limits.memory`.
-    Memory,
-    Shutdown,
-}
-
-impl CloseReason {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Finished => "finished",
-            Self::Vanished => "vanished",
-            Self::Timeout => "timeout",
-            Self::Overflow => "overflow",
-            Self::UnreadReplies => "unread_replies",
-            Self::Memory => "memory",
-            Self::Shutdown => "shutdown",
-        }
-    }
-}
-
-/// What a door needs to know of a subscription in order to write for it.
-#[derive(Clone)]
-pub(crate) struct Label {
-    pub(crate) id: Rc<str>,
-    pub(crate) meta: bool,
-    /// How many deliveries came before this piece.
-    pub(crate) delivered: u64,
-    pub(super) number: u32,
-}
-
-/// The next thing that a connection should write.
-pub(crate) struct Piece {
-    ticket: Ticket,
-    pub(crate) content: Content,
-}
-
-pub(crate) enum Content {
-    /// One line, as the door gave it.
-    Reply(Vec<u8>),
-    Delivery(Label, Item),
-}
-
-pub(super) struct Subscription {
-    pub(super) connection: usize,
-    pub(super) id: Rc<str>,
-    pub(super) options: Options,
-    pub(super) queue: Queue,
-    pub(super) paused: bool,
-    /// It matches no more, and goes once its queue is written.
-    pub(super) ended: bool,
-    pub(super) reserved_bytes: usize,
-    /// What was queued during a pause is written after the reply that ends it.
-    not_before: Ticket,
-    /// Its key in its connection's `ready`.
-    listed: Option<Ticket>,
-    hold: Option<Hold>,
-}
-
-#[derive(Default)]
-pub(super) struct Connection {
-    pub(super) id: u64,
-    pub(super) door: &'static str,
-    pub(super) supplier: Arc<Supplier>,
-    pub(super) traffic: Traffic,
-    pub(super) by_id: HashMap<Rc<str>, u32>,
-    /// How many of its subscriptions have `overflow = "block"`.
-    pub(super) blocking: usize,
-    pub(super) waker: Option<Waker>,
-    /// Set when the broker wants the connection closed.
-    pub(super) verdict: Option<CloseReason>,
-    pub(super) is_reading: bool,
-    /// Pieces added since the door last began to write.
-    pub(super) fresh: usize,
-    /// Its socket has been full, and it has not caught up since. Only then do limits on queues
-    /// apply: a consumer that keeps up loses nothing to the size of a burst.
-    stalled: bool,
-    /// The subscriptions that have something to write, by their first ticket.
-    ready: BTreeSet<(Ticket, u32)>,
-    replies: VecDeque<(Ticket, Vec<u8>)>,
-    reply_bytes: usize,
-    /// What the door holds of a line that was only partly written.
-    unsent_bytes: usize,
+/// What matching gives a subscription.
+pub(super) enum Output {
+    /// The reply to its `SUB`.
+    Opening(Vec<u8>),
+    Run(Run),
+    Gap(Gap),
+    Notice(Vec<u8>),
 }
 
 pub(super) struct Outlets {
     broker: Arc<Broker>,
     worker: WorkerId,
-    lane: LaneId,
     pub(super) connections: Slab<Connection>,
     pub(super) subscriptions: Slab<Subscription>,
-    /// Of all connections that this thread has had.
-    pub(super) traffic: Traffic,
+    pub(super) census: Census,
+    /// Of all connections that this thread has had, by the lane of the supplier or subscription.
+    pub(super) traffic: Vec<Traffic>,
     pub(super) closed: BTreeMap<CloseReason, u64>,
     /// Memory that is not in batches: queue entries, replies, partly written lines.
     pub(super) overhead_bytes: usize,
-    ticket: Ticket,
+    /// The connections whose next delivery has a deadline, and whose sockets are taking output.
+    agenda: BTreeSet<(Micros, usize)>,
     /// Ended subscriptions whose queues are empty. A door may yet put a piece back.
     drained: Vec<u32>,
 }
 
-impl Connection {
-    pub(super) fn wake(&mut self) {
-        if let Some(waker) = self.waker.take() {
-            waker.wake();
-        }
-    }
-
-    pub(super) fn has_output(&self) -> bool {
-        !self.ready.is_empty() || !self.replies.is_empty()
-    }
-
-    fn condemn(&mut self, reason: CloseReason) {
-        self.verdict.get_or_insert(reason);
-        self.wake();
-    }
-}
-
-impl Piece {
-    /// This piece without its first `lines` lines, if anything is left.
-    pub(crate) fn skip(self, lines: usize) -> Option<Self> {
-        let content = match self.content {
-            content if lines == 0 => content,
-            Content::Delivery(label, Item::Run(run)) => {
-                let label = Label { delivered: label.delivered + lines as u64, ..label };
-                Content::Delivery(label, Item::Run(run.split(lines).1?))
-            }
-            _ => return None,
-        };
-        Some(Self { content, ..self })
-    }
-}
-
 impl Outlets {
     pub(super) fn new(broker: Arc<Broker>, worker: WorkerId) -> Self {
-        let (connections, subscriptions, traffic, closed, ticket, drained) = Default::default();
-        let lane = broker.lane_of(worker);
-        Self { broker, worker, lane, connections, subscriptions, traffic, closed, overhead_bytes: 0, ticket, drained }
-    }
-
-    pub(super) fn open(&mut self, id: u64, door: &'static str, supplier: Arc<Supplier>) -> usize {
-        self.connections.insert(Connection { id, door, supplier, is_reading: true, ..Connection::default() })
+        let (connections, subscriptions, census, closed, overhead_bytes, agenda, drained) = Default::default();
+        let traffic = broker.lanes.iter().map(|_| Traffic::default()).collect();
+        Self { broker, worker, connections, subscriptions, census, traffic, closed, overhead_bytes, agenda, drained }
     }
 
     /// Its subscriptions must have been ended. What they still hold is lost.
-    pub(super) fn close(&mut self, connection: usize) {
-        self.discard_output(connection);
-        self.overhead_bytes -= self.connections.remove(connection).unsent_bytes;
+    pub(super) fn close(&mut self, index: usize) {
+        self.discard_output(index);
+        self.overhead_bytes -= self.connections.remove(index).unsent_bytes;
     }
 
     /// For a connection that can no longer be written to.
-    pub(super) fn discard_output(&mut self, connection: usize) {
-        while let Some(&(_, number)) = self.connections[connection].ready.first() {
+    pub(super) fn discard_output(&mut self, index: usize) {
+        for number in self.connections[index].lineup.waiting() {
             self.update(number, |subscription, _| {
                 subscription.queue.trim(0, GapReason::Overflow);
-                while subscription.queue.pop().is_some() {}
+                while subscription.queue.pop(None).is_some() {}
             });
         }
-        self.take_replies(connection);
+        self.change_connection(index, |connection| connection.lineup.discard_replies());
         self.free_drained();
     }
 
-    pub(super) fn take_replies(&mut self, connection: usize) -> Vec<Vec<u8>> {
-        let connection = &mut self.connections[connection];
-        self.overhead_bytes -= std::mem::take(&mut connection.reply_bytes);
-        std::mem::take(&mut connection.replies).into_iter().map(|(_, line)| line).collect()
+    /// Counts events that a connection has sent.
+    #[inline]
+    pub(super) fn count_input(&mut self, index: usize, traffic: Traffic) {
+        let connection = &mut self.connections[index];
+        connection.traffic += traffic;
+        self.traffic[connection.home.index()] += traffic;
     }
 
     pub(super) fn reply(&mut self, index: usize, line: Vec<u8>) {
-        let connection = &mut self.connections[index];
-        let bytes = REPLY_OVERHEAD + line.len();
-        if connection.stalled && connection.reply_bytes > MAX_REPLY_BYTES {
-            return connection.condemn(CloseReason::UnreadReplies);
-        }
-        connection.reply_bytes += bytes;
-        self.overhead_bytes += bytes;
-        connection.replies.push_back((self.ticket.take(), line));
-        connection.fresh += 1;
-        connection.wake();
-        self.weigh_connection(index);
+        self.push_reply(index, line, false);
     }
 
-    pub(super) fn add(&mut self, connection: usize, id: Rc<str>, options: Options) -> u32 {
-        let (queue, not_before) = Default::default();
-        let subscription = Subscription {
+    fn push_reply(&mut self, index: usize, line: Vec<u8>, is_opening: bool) -> Ticket {
+        let ticket = self.change_connection(index, |connection| {
+            let ticket = connection.ticket.take();
+            if connection.stalled && connection.lineup.reply_bytes() > MAX_REPLY_BYTES {
+                connection.condemn(CloseReason::UnreadReplies);
+            } else {
+                connection.lineup.push_reply(Reply { ticket, line, is_opening });
+                connection.fresh += 1;
+                connection.wake();
+            }
+            ticket
+        });
+        self.weigh_connection(index);
+        ticket
+    }
+
+    #[inline]
+    pub(super) fn accept(&mut self, number: u32, output: Output) {
+        match output {
+            Output::Run(run) => self.push(number, run),
+            Output::Gap(gap) => self.push_gap(number, gap),
+            Output::Notice(line) => self.reply(self.subscriptions[number as usize].connection, line),
+            Output::Opening(line) => {
+                let ticket = self.push_reply(self.subscriptions[number as usize].connection, line, true);
+                self.subscriptions[number as usize].opened = ticket;
+            }
+        }
+    }
+
+    /// It is to be matched by the thread that its terms name.
+    pub(super) fn add(&mut self, connection: usize, id: Arc<str>, terms: Terms) -> u32 {
+        let (queue, paused, ended, opened, not_before, listed, hold) = Default::default();
+        let seat = Seat::Away(terms.claim.worker);
+        self.insert(Subscription {
             connection,
-            id: id.clone(),
-            options,
+            id,
+            terms,
+            seat,
             queue,
-            paused: false,
-            ended: false,
-            reserved_bytes: 0,
+            paused,
+            ended,
+            opened,
             not_before,
-            listed: None,
-            hold: None,
-        };
+            listed,
+            hold,
+        })
+    }
+
+    /// Enters a subscription in all that derives from it, but for what derives from its queue.
+    fn insert(&mut self, subscription: Subscription) -> u32 {
+        let (index, id, ended) = (subscription.connection, subscription.id.clone(), subscription.ended);
         let number = self.subscriptions.insert(subscription) as u32;
-        let connection = &mut self.connections[connection];
-        connection.by_id.insert(id, number);
-        connection.blocking += usize::from(options.overflow == Overflow::Block);
+        if !ended {
+            self.connections[index].by_id.insert(id, number);
+            self.count(number, 1);
+        }
         number
     }
 
-    /// Gives a subscription new options. It keeps its queue.
-    pub(super) fn change(&mut self, number: u32, options: Options) {
-        let subscription = &mut self.subscriptions[number as usize];
-        let blocking = &mut self.connections[subscription.connection].blocking;
-        *blocking -= usize::from(subscription.options.overflow == Overflow::Block);
-        *blocking += usize::from(options.overflow == Overflow::Block);
-        subscription.options = options;
+    fn count(&mut self, number: u32, step: i32) {
+        let Subscription { connection, terms, .. } = &self.subscriptions[number as usize];
+        let connection = &mut self.connections[*connection];
+        connection.census.count(terms, step);
+        self.census.count(terms, step);
+        if terms.options.deadline.is_some() || terms.claim.lane != connection.home {
+            connection.lineup.use_ranks(|waiting| self.subscriptions[waiting as usize].listed);
+        }
+    }
+
+    /// Gives a subscription new terms. It keeps its queue.
+    pub(super) fn change(&mut self, number: u32, terms: Terms) {
+        let subscription = &self.subscriptions[number as usize];
+        self.traffic[subscription.lane().index()].queued -= subscription.queue.tally.queued;
+        self.traffic[terms.claim.lane.index()].queued += subscription.queue.tally.queued;
+        self.count(number, -1);
+        // The hold is for the old lane.
+        self.update(number, |subscription, _| (subscription.terms, subscription.hold) = (terms, None));
+        self.count(number, 1);
         self.enforce(number);
     }
 
     /// What is queued is still written, unless the subscription is paused.
     pub(super) fn end(&mut self, number: u32, reason: GapReason) {
+        self.count(number, -1);
         let subscription = &self.subscriptions[number as usize];
-        let connection = &mut self.connections[subscription.connection];
-        connection.by_id.remove(&subscription.id);
-        connection.blocking -= usize::from(subscription.options.overflow == Overflow::Block);
+        self.connections[subscription.connection].by_id.remove(&subscription.id);
         self.update(number, |subscription, _| {
             if std::mem::take(&mut subscription.paused) {
                 subscription.queue.trim(0, reason);
@@ -259,74 +187,21 @@ impl Outlets {
         self.free_drained();
     }
 
-    pub(super) fn set_paused(&mut self, number: u32, paused: bool) {
-        self.update(number, |subscription, ticket| {
-            if subscription.paused && !paused {
-                subscription.not_before = ticket.take();
-            }
-            subscription.paused = paused;
-        });
+    pub(super) fn pause(&mut self, number: u32) {
+        self.update(number, |subscription, _| subscription.paused = true);
         self.enforce(number);
     }
 
-    pub(super) fn take(&mut self, index: usize) -> Option<Piece> {
-        let connection = &mut self.connections[index];
-        let delivery = connection.ready.first().copied();
-        if let Some((ticket, line)) =
-            connection.replies.pop_front_if(|reply| delivery.is_none_or(|next| reply.0 < next.0))
-        {
-            connection.reply_bytes -= REPLY_OVERHEAD + line.len();
-            self.overhead_bytes -= REPLY_OVERHEAD + line.len();
-            return Some(Piece { ticket, content: Content::Reply(line) });
+    /// The `reply` comes first, so that it does not wait behind all that was queued.
+    pub(super) fn resume(&mut self, number: u32, reply: Vec<u8>) {
+        let Subscription { connection, paused, .. } = self.subscriptions[number as usize];
+        let opened = self.push_reply(connection, reply, paused);
+        if paused {
+            self.update(number, |subscription, ticket| {
+                (subscription.paused, subscription.opened, subscription.not_before) = (false, opened, ticket.take());
+            });
+            self.enforce(number);
         }
-        let number = delivery?.1;
-        self.update(number, |Subscription { id, options, queue, .. }, _| {
-            let label = Label { id: id.clone(), meta: options.meta, delivered: queue.tally.delivered, number };
-            queue.pop().map(|(ticket, item)| Piece { ticket, content: Content::Delivery(label, item) })
-        })
-    }
-
-    /// Undoes [`take`](Self::take). Pieces go back last first.
-    pub(super) fn put_back(&mut self, index: usize, Piece { ticket, content }: Piece) {
-        match content {
-            Content::Reply(line) => {
-                let connection = &mut self.connections[index];
-                connection.reply_bytes += REPLY_OVERHEAD + line.len();
-                self.overhead_bytes += REPLY_OVERHEAD + line.len();
-                connection.replies.push_front((ticket, line));
-            }
-            Content::Delivery(label, item) => {
-                self.update(label.number, |subscription, _| subscription.queue.put_back(ticket, item))
-            }
-        }
-    }
-
-    /// Counts as lost a delivery that was taken and that the door could not carry.
-    pub(super) fn undeliverable(&mut self, number: u32) {
-        self.update(number, |subscription, _| {
-            subscription.queue.tally.delivered -= 1;
-            subscription.queue.tally.lost += 1;
-        });
-    }
-
-    /// Ends a round of writing. `is_full` if the socket would take no more.
-    pub(super) fn settle(&mut self, index: usize, is_full: bool, unsent_bytes: usize) {
-        self.free_drained();
-        let connection = &mut self.connections[index];
-        self.overhead_bytes =
-            self.overhead_bytes + unsent_bytes - std::mem::replace(&mut connection.unsent_bytes, unsent_bytes);
-        if !is_full {
-            connection.stalled &= connection.has_output();
-            if connection.replies.is_empty() {
-                connection.replies.shrink_to(4);
-            }
-            return;
-        }
-        if !std::mem::replace(&mut connection.stalled, true) {
-            let waiting: Vec<u32> = connection.ready.iter().map(|entry| entry.1).collect();
-            waiting.into_iter().for_each(|number| self.enforce(number));
-        }
-        self.weigh_connection(index);
     }
 
     fn free_drained(&mut self) {
@@ -337,31 +212,54 @@ impl Outlets {
         }
     }
 
+    /// Every change to what a connection holds, or to whether it is stalled, goes through here.
+    #[inline]
+    fn change_connection<T>(&mut self, index: usize, change: impl FnOnce(&mut Connection) -> T) -> T {
+        let connection = &mut self.connections[index];
+        let before = connection.held_bytes();
+        let outcome = change(connection);
+        self.overhead_bytes = self.overhead_bytes + connection.held_bytes() - before;
+        self.book(index);
+        outcome
+    }
+
+    /// Keeps a connection's entry in the agenda.
+    #[inline]
+    fn book(&mut self, index: usize) {
+        let connection = &mut self.connections[index];
+        let due = connection.lineup.due().filter(|_| !connection.stalled);
+        if due != connection.due {
+            std::mem::replace(&mut connection.due, due).map(|old| self.agenda.remove(&(old, index)));
+            self.agenda.extend(due.map(|due| (due, index)));
+        }
+    }
+
     /// Every change to a subscription goes through here, which keeps all that derives from it.
     fn update<T>(&mut self, number: u32, change: impl FnOnce(&mut Subscription, &mut Ticket) -> T) -> T {
         let subscription = &mut self.subscriptions[number as usize];
-        let (entries, before) = (subscription.queue.len(), subscription.queue.tally);
-        let outcome = change(subscription, &mut self.ticket);
-        let (connection, after) = (&mut self.connections[subscription.connection], subscription.queue.tally);
+        let (index, entries, before) = (subscription.connection, subscription.queue.len(), subscription.queue.tally);
+        let connection = &mut self.connections[index];
+        let outcome = change(subscription, &mut connection.ticket);
+        let after = subscription.queue.tally;
         self.overhead_bytes = self.overhead_bytes + subscription.queue.len() * ENTRY_BYTES - entries * ENTRY_BYTES;
-        for traffic in [&mut connection.traffic, &mut self.traffic] {
+        for traffic in [&mut connection.traffic, &mut self.traffic[subscription.lane().index()]] {
             traffic.delivered = traffic.delivered + after.delivered - before.delivered;
             traffic.lost += after.lost - before.lost;
             traffic.queued = traffic.queued + after.queued - before.queued;
-        }
-        let first = subscription.queue.first_ticket().filter(|_| !subscription.paused);
-        let key = first.map(|ticket| ticket.max(subscription.not_before));
-        if key != subscription.listed {
-            match std::mem::replace(&mut subscription.listed, key) {
-                Some(old) => drop(connection.ready.remove(&(old, number))),
-                None => connection.wake(),
-            }
-            connection.ready.extend(key.map(|key| (key, number)));
+            traffic.late += after.late - before.late;
         }
         if subscription.ended && subscription.queue.len() == 0 {
             self.drained.push(number);
         }
-        if subscription.options.overflow == Overflow::Block || subscription.hold.is_some() {
+        let (rank, may_hold) = (subscription.rank(number), subscription.blocks() || subscription.hold.is_some());
+        if rank != subscription.listed {
+            if subscription.listed.is_none() {
+                connection.wake();
+            }
+            connection.lineup.relist(std::mem::replace(&mut subscription.listed, rank), rank);
+            self.book(index);
+        }
+        if may_hold {
             self.update_hold(number);
         }
         outcome

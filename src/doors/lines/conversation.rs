@@ -2,29 +2,19 @@
 
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 
-use crate::broker::{Hub, Pace, Packed, Session};
-use crate::doors::desk::Tray;
-use crate::engine::RuleSet;
-use crate::event::LaneId;
+use super::commands::{self, Outcome, Setting};
+use crate::broker::{Halt, Hub, Packed, Session, WorkerId};
+use crate::doors::desk::{Tray, remainder};
 use crate::expr::Vocabulary;
 use crate::ingest::{Frame, Framer, Framing, Refusal};
-use crate::protocol::{self, Command, ErrorCode, Failure, Greeting, Hello, Line, Reply, Verb};
+use crate::protocol::{Command, ErrorCode, Failure, Line};
 
-/// Lines that are answered between two chances for other work.
-const SLICE_REPLIES: u32 = 64;
-/// A command that takes this long, as compiling a regex can, ends its slice.
-const SLOW_COMMAND: Duration = Duration::from_millis(1);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Carrier {
-    Stream,
-    Datagrams,
-}
+pub(super) type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 
 /// What a conversation takes with it to another thread.
 pub(super) struct Progress {
@@ -33,22 +23,17 @@ pub(super) struct Progress {
     backlog: Bytes,
     /// The input ends after the backlog, and a last line without a break counts.
     is_ending: bool,
-    state: LineState,
-}
-
-struct LineState {
-    carrier: Carrier,
-    number: u64,
-    heartbeat: Option<Duration>,
+    setting: Setting,
 }
 
 /// Why later lines cannot be carried out yet.
 enum Pause {
-    /// This event waits for its lane's gate.
-    Gate(Vec<u8>, Pin<Box<dyn Future<Output = ()>>>),
-    Reply(Pin<Box<dyn Future<Output = Vec<u8>>>>),
-    /// `HELLO` has asked for this lane.
-    Move(LaneId),
+    /// This event waits until its supplier may go on.
+    Event(Vec<u8>, Task<()>),
+    /// For a line that has to be gathered.
+    Reply(Task<Vec<u8>>),
+    /// For another thread's part in a change, and then perhaps a reply. It must not be given up.
+    Change(Task<Option<Vec<u8>>>),
 }
 
 pub(super) enum Readiness {
@@ -56,7 +41,6 @@ pub(super) enum Readiness {
     Hungry,
     /// Some was dealt with; others should have a turn now.
     Busy,
-    Moving(LaneId),
 }
 
 pub(super) struct Conversation {
@@ -68,21 +52,23 @@ pub(super) struct Conversation {
 /// One pass over some input.
 struct Pass<'a> {
     session: &'a mut Session,
-    state: &'a mut LineState,
+    setting: &'a mut Setting,
     tray: &'a mut Tray,
-    /// Events are known to be welcome, until the next command.
-    may_publish: bool,
-    replies: u32,
+    /// How many events the tray may have before the session is asked again.
+    cleared: usize,
+    /// The slice is over, or the session must first see to its lanes.
+    must_stop: bool,
 }
 
 impl Progress {
-    pub(super) fn new(hub: &Hub, carrier: Carrier) -> Self {
+    /// `may_repeat` if the client sends again what it has had no answer to.
+    pub(super) fn new(hub: &Hub, may_repeat: bool) -> Self {
         let framer = Framer::new(Framing::Lines, hub.broker.limits.line_bytes());
         Self {
             framer,
             backlog: Bytes::new(),
             is_ending: false,
-            state: LineState { carrier, number: 0, heartbeat: None },
+            setting: Setting { may_repeat, line: 0, heartbeat: None },
         }
     }
 }
@@ -92,12 +78,26 @@ impl Conversation {
         Self { session: session.open(hub), progress, pause: None }
     }
 
+    /// The thread that it should move to now, if any.
+    #[inline]
+    pub(super) fn destination(&self) -> Option<WorkerId> {
+        self.pause.is_none().then(|| self.session.destination())?
+    }
+
     pub(super) fn pack(self) -> (Packed, Progress) {
         (self.session.pack(), self.progress)
     }
 
+    /// Takes no more input, and sees a change that has begun to its end.
+    pub(super) async fn stop(&mut self) {
+        self.session.stop_reading();
+        if let Some(Pause::Change(change)) = self.pause.take() {
+            change.await.into_iter().for_each(|reply| self.session.reply(reply));
+        }
+    }
+
     pub(super) fn heartbeat(&self) -> Option<Duration> {
-        self.progress.state.heartbeat
+        self.progress.setting.heartbeat
     }
 
     /// Whether any input is still to be carried out.
@@ -110,44 +110,51 @@ impl Conversation {
     pub(super) fn feed(&mut self, mut input: &[u8], is_ending: bool, tray: &mut Tray) {
         self.progress.is_ending = is_ending;
         self.carry_out(None, &mut input, tray);
-        if !input.is_empty() {
-            self.progress.backlog = Bytes::copy_from_slice(input);
-        }
+        self.progress.backlog = remainder(&Bytes::new(), input);
     }
 
-    /// Goes on with input that had to wait.
+    /// Goes on with whatever had to wait.
     pub(super) fn poll_resume(&mut self, context: &mut Context<'_>, tray: &mut Tray) -> Poll<Readiness> {
-        if !self.is_behind() {
+        if self.pause.is_none()
+            && let Some(change) = self.session.follow_rules()
+        {
+            self.pause = Some(Pause::Change(Box::pin(async {
+                change.await;
+                None
+            })));
+        }
+        if !self.is_behind() && !self.session.is_unsettled() {
             return Poll::Ready(Readiness::Hungry);
         }
-        let held = match &mut self.pause {
-            Some(Pause::Move(lane)) => return Poll::Ready(Readiness::Moving(*lane)),
-            Some(Pause::Gate(event, opened)) => {
-                std::task::ready!(opened.as_mut().poll(context));
-                Some(std::mem::take(event))
+        let (held, reply) = match &mut self.pause {
+            Some(Pause::Event(event, wait)) => {
+                std::task::ready!(wait.as_mut().poll(context));
+                (Some(std::mem::take(event)), None)
             }
-            Some(Pause::Reply(reply)) => {
-                self.session.reply(std::task::ready!(reply.as_mut().poll(context)));
-                None
-            }
-            None => None,
+            Some(Pause::Reply(reply)) => (None, Some(std::task::ready!(reply.as_mut().poll(context)))),
+            Some(Pause::Change(change)) => (None, std::task::ready!(change.as_mut().poll(context))),
+            None => (None, None),
         };
-        let mut backlog = std::mem::take(&mut self.progress.backlog);
+        reply.into_iter().for_each(|reply| self.session.reply(reply));
+        self.session.hub.exclude_from_costs();
+        let backlog = std::mem::take(&mut self.progress.backlog);
         let mut input = &*backlog;
         self.carry_out(held.as_deref(), &mut input, tray);
-        if !input.is_empty() {
-            backlog.advance(backlog.len() - input.len());
-            self.progress.backlog = backlog;
-        }
+        self.progress.backlog = remainder(&backlog, input);
         Poll::Ready(Readiness::Busy)
     }
 
     /// Leaves in `input` what must wait.
     fn carry_out(&mut self, held: Option<&[u8]>, input: &mut &[u8], tray: &mut Tray) {
-        let Progress { framer, is_ending, state, .. } = &mut self.progress;
-        let mut pass = Pass { session: &mut self.session, state, tray, may_publish: held.is_some(), replies: 0 };
-        self.pause = held.and_then(|event| pass.event(event));
-        while self.pause.is_none() && pass.replies < SLICE_REPLIES {
+        let Progress { framer, is_ending, setting, .. } = &mut self.progress;
+        let must_stop = self.session.is_unsettled();
+        let mut pass = Pass { session: &mut self.session, setting, tray, cleared: 0, must_stop };
+        self.pause = None;
+        if let Some(event) = held {
+            pass.cleared = pass.session.clearance().unwrap_or(1);
+            pass.add(event);
+        }
+        while self.pause.is_none() && !pass.must_stop {
             if let Some(frame) = framer.next(input) {
                 self.pause = pass.line(frame);
                 continue;
@@ -164,7 +171,7 @@ impl Conversation {
 impl Pass<'_> {
     #[inline]
     fn line(&mut self, frame: Frame<'_>) -> Option<Pause> {
-        self.state.number += 1;
+        self.setting.line += 1;
         match frame {
             Frame::Whole(line) => match Line::classify(line) {
                 Line::Event(event) => return self.event(event),
@@ -178,30 +185,41 @@ impl Pass<'_> {
 
     #[inline]
     fn event(&mut self, json: &[u8]) -> Option<Pause> {
-        if !self.may_publish {
+        if self.cleared == 0 {
             if !self.session.may_publish() {
                 let message = "a connection with a blocking subscription may not publish; use a second connection";
                 self.reject(Failure::new(ErrorCode::Denied, message));
                 return None;
             }
-            if self.state.carrier == Carrier::Stream && !self.session.hub.is_gate_open() {
-                let hub = self.session.hub.clone();
-                return Some(Pause::Gate(json.to_vec(), Box::pin(async move { hub.gate_opened().await })));
+            match self.session.clearance() {
+                Ok(events) => self.cleared = events,
+                Err(Halt::Wait(wait)) => return Some(Pause::Event(json.to_vec(), wait)),
+                Err(Halt::OverRate) => {
+                    self.session.reject_over_rate();
+                    self.session.hub.exclude_from_costs();
+                    return None;
+                }
             }
-            self.may_publish = true;
         }
-        match self.tray.add_json(json, (&self.session.hub, self.session.supplier())) {
-            Ok(()) if self.tray.is_full() => self.submit(),
-            Ok(()) => {}
-            Err(refusal) => self.reject(refusal.into()),
-        }
+        self.add(json);
         None
     }
 
+    #[inline]
+    fn add(&mut self, json: &[u8]) {
+        match self.tray.add_json(json, (&self.session.hub, self.session.inlet())) {
+            Ok(()) if self.tray.is_full(self.cleared) => {
+                self.submit();
+                self.must_stop |= self.session.hub.is_slice_over();
+            }
+            Ok(()) => {}
+            Err(refusal) => self.reject(refusal.into()),
+        }
+    }
+
     fn submit(&mut self) {
-        let pace = if self.state.carrier == Carrier::Stream { Pace::Gated(self.session.hub.lane) } else { Pace::Free };
-        self.session.submit(&mut self.tray.intake, pace);
-        self.may_publish = false;
+        self.session.submit(&mut self.tray.intake);
+        self.cleared = 0;
     }
 
     #[cold]
@@ -213,22 +231,22 @@ impl Pass<'_> {
     fn fail(&mut self, failure: Failure) {
         // So that what a connection is sent does not depend on where its reads ended.
         self.submit();
-        self.replies += 1;
-        self.session.reply(failure.at(self.state.number).encode());
+        self.session.reply(failure.at(self.setting.line).encode());
+        self.after_answer();
+    }
+
+    fn after_answer(&mut self) {
+        self.session.hub.exclude_from_costs();
+        self.must_stop |= self.session.hub.is_slice_over() || self.session.is_unsettled();
     }
 
     #[inline(never)]
     fn command(&mut self, line: &[u8]) -> Option<Pause> {
         self.submit();
-        let started = Instant::now();
         let broker = &self.session.hub.broker;
         let edition = broker.edition();
-        let parsed =
-            Command::parse(line, &Vocabulary::new(broker.limits.expression_bytes, Some(&edition.environment.lists)));
-        if started.elapsed() > SLOW_COMMAND {
-            self.replies = SLICE_REPLIES;
-        }
-        let command = match parsed {
+        let vocabulary = Vocabulary::new(broker.limits.expression_bytes, Some(&edition.environment.lists));
+        let command = match Command::parse(line, &vocabulary) {
             Ok(command) => command,
             Err(failure) => {
                 // What cannot begin a verb was meant as an event, and `SYNC` should say so.
@@ -241,74 +259,18 @@ impl Pass<'_> {
             }
         };
         let verb = command.verb();
-        self.replies += 1;
-        self.execute(command, &edition.rules).unwrap_or_else(|failure| {
-            self.fail(failure.of(verb));
-            None
-        })
-    }
-
-    fn execute(&mut self, command: Command, rules: &RuleSet) -> Result<Option<Pause>, Failure> {
-        let session = &mut *self.session;
-        let reply = match command {
-            Command::Hello(hello) => return self.hello(hello),
-            Command::Sub(spec) => Reply::Sub(session.subscribe(*spec, rules)?),
-            Command::Unsub(id) => session.unsubscribe(&id).map(|()| Reply::Unsub { id })?,
-            Command::Pause(id) => session.set_paused(&id, true).map(|()| Reply::Pause { id })?,
-            Command::Resume(id) => {
-                // Answered first, so that the reply does not wait behind all that was queued.
-                session.check_id(&id)?;
-                session.reply(Reply::Resume { id: id.clone() }.encode());
-                return session.set_paused(&id, false).map(|()| None);
-            }
-            Command::Sync => Reply::Sync(session.sync()),
-            Command::Ping => Reply::Ping,
-            Command::Status(limit) => {
-                let broker = session.hub.broker.clone();
-                return Ok(Some(Pause::Reply(Box::pin(async move {
-                    Reply::Status(Box::new(broker.status(limit).await)).encode()
-                }))));
-            }
-            Command::Reload => {
-                let (outcome, line) = (session.hub.broker.request_reload(), self.state.number);
-                let refuse =
-                    move |report| Failure::new(ErrorCode::BadConfig, report).of(Verb::Reload).at(line).encode();
-                let reply = async move { outcome.await.map_or_else(refuse, |done| Reply::Reload(done).encode()) };
-                return Ok(Some(Pause::Reply(Box::pin(reply))));
-            }
-            Command::Explain(question) => {
-                let explanation = session.hub.broker.explain(&question);
-                Reply::Explain(Box::new(
-                    explanation.map_err(|problem| Failure::new(ErrorCode::BadRule, problem.one_line()))?,
-                ))
-            }
+        let reply = match commands::execute(command, self.session, self.setting, &edition) {
+            Ok(Outcome::Done(reply)) => reply,
+            Ok(Outcome::Gathering(reply)) => return Some(Pause::Reply(reply)),
+            // Most need no other thread. The rest are polled again in the next turn.
+            Ok(Outcome::Changing(mut change)) => match change.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(reply) => reply,
+                Poll::Pending => return Some(Pause::Change(change)),
+            },
+            Err(failure) => Some(failure.of(verb).at(self.setting.line).encode()),
         };
-        session.reply(reply.encode());
-        Ok(None)
-    }
-
-    fn hello(&mut self, Hello { name, lane, heartbeat, .. }: Hello) -> Result<Option<Pause>, Failure> {
-        let hub = self.session.hub.clone();
-        let broker = &hub.broker;
-        let lane = lane.map_or(Ok(hub.lane), |name| broker.lanes.find(&name, 0..0));
-        let lane = lane.map_err(|problem| Failure::from_problem(&problem, Verb::Hello))?;
-        // Over UDP a client repeats what it has had no answer to.
-        let may_repeat = self.state.carrier == Carrier::Datagrams && lane == hub.lane;
-        if !self.session.is_unused() && !may_repeat {
-            return Err(Failure::new(ErrorCode::BadCommand, "HELLO must come before any event or subscription"));
-        }
-        if let Some(name) = name {
-            self.session.set_name(name);
-        }
-        self.state.heartbeat = heartbeat.or(self.state.heartbeat);
-        let greeting = Greeting {
-            protocol: protocol::VERSION,
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            lane: broker.lanes[lane].name.clone(),
-            epoch: broker.epoch.clone(),
-            limits: broker.limits.event,
-        };
-        self.session.reply(Reply::Hello(greeting).encode());
-        Ok((lane != hub.lane).then_some(Pause::Move(lane)))
+        reply.into_iter().for_each(|reply| self.session.reply(reply));
+        self.after_answer();
+        None
     }
 }

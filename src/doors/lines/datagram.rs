@@ -1,6 +1,6 @@
 //! One UDP session.
 
-use std::future::poll_fn;
+use std::cell::RefCell;
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
 use std::rc::Rc;
@@ -11,12 +11,16 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::conversation::{Carrier, Conversation, Progress, Readiness};
+use super::conversation::{Conversation, Progress, Readiness};
 use super::encode;
 use super::pulse::{self, Alarm, Pulse};
-use crate::broker::{Broker, Charge, CloseReason, Content, Hub, Item, ListenerCounters, Packed, Phase, Piece, Session};
+use super::turns::{self, Carrier, Exit, Turn};
+use crate::broker::{
+    Broker, Charge, CloseReason, Content, Express, Hub, Item, ListenerCounters, Packed, Phase, Piece, Round, Session,
+    WorkerId,
+};
 use crate::doors::desk::{Desk, with_desk};
-use crate::event::LaneId;
+use crate::engine::SLICE_EVENTS;
 use crate::protocol::{
     ErrorCode, Failure, Gap, GapReason, HEARTBEAT, MAX_DATAGRAM_BYTES, PACKED_DATAGRAM_BYTES, write_gap, write_position,
 };
@@ -52,6 +56,8 @@ struct Wire {
     counters: Arc<ListenerCounters>,
     /// Whole lines that the socket has not taken yet.
     unsent: Vec<u8>,
+    /// `None` until something has been sent for a subscription.
+    positions_after: Option<Duration>,
 }
 
 struct Peer {
@@ -59,16 +65,6 @@ struct Peer {
     conversation: Conversation,
     pulse: Pulse,
     positions: Alarm,
-    /// `None` until something has been sent for a subscription.
-    positions_after: Option<Duration>,
-}
-
-enum Turn {
-    Yield,
-    /// The socket's buffer, which all sessions share, is full.
-    Retry,
-    Move(LaneId),
-    End(CloseReason),
 }
 
 impl Mailbox {
@@ -97,68 +93,73 @@ pub(super) fn open(
     counters: Arc<ListenerCounters>,
 ) -> Mailbox {
     let (sender, letters) = mpsc::unbounded_channel();
-    let wire = Wire { socket, peer, letters, counters, unsent: Vec::new() };
-    start(&hub.broker, hub.lane, wire, (session, Progress::new(hub, Carrier::Datagrams)));
+    let wire = Wire { socket, peer, letters, counters, unsent: Vec::new(), positions_after: None };
+    start(&hub.broker, hub.broker.next_worker(hub.lane), wire, (session, Progress::new(hub, true)));
     Mailbox { letters: sender, room: Arc::new(Semaphore::new(MAILBOX_BYTES)) }
 }
 
-fn start(broker: &Broker, lane: LaneId, wire: Wire, (session, progress): (Packed, Progress)) {
-    broker.spawn(broker.next_worker(lane), move |hub: &Rc<Hub>| {
-        let conversation = Conversation::open(hub, session, progress);
+fn start(broker: &Broker, worker: WorkerId, wire: Wire, (session, progress): (Packed, Progress)) {
+    broker.spawn(worker, move |hub: &Rc<Hub>| {
+        let (broker, conversation) = (hub.broker.clone(), Conversation::open(hub, session, progress));
         let peer =
-            Peer { wire, conversation, pulse: Pulse::default(), positions: Alarm::default(), positions_after: None };
-        tokio::task::spawn_local(peer.run());
+            Rc::new(RefCell::new(Peer { wire, conversation, pulse: Pulse::default(), positions: Alarm::default() }));
+        hub.spawn(async move {
+            match turns::serve(peer).await {
+                (peer, Exit::Move(worker)) => start(&broker, worker, peer.wire, peer.conversation.pack()),
+                (peer, Exit::End(reason)) => peer.end(reason).await,
+            }
+        });
     });
 }
 
-impl Peer {
-    async fn run(mut self) {
-        loop {
-            match poll_fn(|context| with_desk(|desk| self.turn(desk, context))).await {
-                Turn::Yield => tokio::task::yield_now().await,
-                Turn::Retry => tokio::time::sleep(RETRY).await,
-                Turn::Move(lane) => {
-                    let broker = self.conversation.session.hub.broker.clone();
-                    return start(&broker, lane, self.wire, self.conversation.pack());
-                }
-                Turn::End(reason) => return self.end(reason).await,
-            }
-        }
+impl Carrier for Peer {
+    fn conversation(&mut self) -> &mut Conversation {
+        &mut self.conversation
     }
 
-    fn patience(&self) -> Duration {
-        pulse::patience(self.conversation.heartbeat()).map_or(SESSION_TIMEOUT, |patience| patience.min(SESSION_TIMEOUT))
-    }
-
-    fn turn(&mut self, desk: &mut Desk, context: &mut Context<'_>) -> Poll<Turn> {
-        self.conversation.session.unwatch();
-        let mut more = match self.conversation.poll_resume(context, &mut desk.tray) {
-            Poll::Ready(Readiness::Moving(lane)) => return Poll::Ready(Turn::Move(lane)),
+    fn listen(&mut self, desk: &mut Desk, context: &mut Context<'_>) -> Result<bool, CloseReason> {
+        Ok(match self.conversation.poll_resume(context, &mut desk.tray) {
             Poll::Ready(Readiness::Hungry) => self.read(desk, context),
             waiting => waiting.is_ready(),
-        };
-        more |= self.write(desk);
+        })
+    }
+
+    fn speak(&mut self, more: bool, desk: &mut Desk, context: &mut Context<'_>) -> Poll<Turn> {
+        self.write(self.conversation.session.begin_round(), desk);
         let is_silent = self.pulse.heard.rings(Some(self.patience()), context);
         let session = &self.conversation.session;
         let stopping = (session.hub.phase() >= Phase::Flushing).then_some(CloseReason::Shutdown);
         if let Some(reason) = session.verdict().or(stopping).or(is_silent.then_some(CloseReason::Timeout)) {
-            return Poll::Ready(Turn::End(reason));
+            return Poll::Ready(Turn::Exit(Exit::End(reason)));
         }
         if self.pulse.spoken.rings(self.conversation.heartbeat(), context) && !session.has_output() {
             session.reply(HEARTBEAT.to_vec());
         }
-        if self.positions.rings(self.positions_after, context) && !session.has_output() {
-            self.positions_after = Some(LATER_POSITIONS);
+        if self.positions.rings(self.wire.positions_after, context) && !session.has_output() {
+            self.wire.positions_after = Some(LATER_POSITIONS);
             tell_positions(session);
         }
+        // The socket's buffer, which all sessions share, is full.
         if !self.wire.unsent.is_empty() {
-            return Poll::Ready(Turn::Retry);
+            return Poll::Ready(Turn::Retry(RETRY));
         }
         if more || session.has_output() {
             return Poll::Ready(Turn::Yield);
         }
         session.watch(context.waker());
         Poll::Pending
+    }
+}
+
+impl Express for Peer {
+    fn write_due(&mut self) {
+        with_desk(|desk| self.write(Round::DUE, desk));
+    }
+}
+
+impl Peer {
+    fn patience(&self) -> Duration {
+        pulse::patience(self.conversation.heartbeat()).map_or(SESSION_TIMEOUT, |patience| patience.min(SESSION_TIMEOUT))
     }
 
     /// Tells whether there may be more to do at once.
@@ -173,7 +174,7 @@ impl Peer {
                 Poll::Pending => return false,
             }
             self.pulse.heard.touch();
-            if self.conversation.is_behind() {
+            if self.conversation.is_behind() || self.conversation.session.hub.is_slice_over() {
                 break;
             }
         }
@@ -181,33 +182,36 @@ impl Peer {
     }
 
     /// Tells whether there is more to write.
-    fn write(&mut self, desk: &mut Desk) -> bool {
+    fn write(&mut self, mut round: Round, desk: &mut Desk) -> bool {
         let session = &self.conversation.session;
         if self.wire.unsent.is_empty() && !session.has_output() {
             return false;
         }
         let mut is_open = self.wire.send(0);
-        for _ in 0..session.begin_round() {
-            let Some(piece) = is_open.then(|| session.take()).flatten() else { break };
+        while let Some(piece) = is_open.then(|| session.take(&mut round)).flatten() {
             if matches!(piece.content, Content::Delivery(..)) {
-                self.positions_after = Some(FIRST_POSITIONS);
+                self.wire.positions_after = Some(FIRST_POSITIONS);
                 self.positions.touch();
             }
             write_piece(piece, session, desk, &mut self.wire.unsent);
             is_open = self.wire.send(PACKED_DATAGRAM_BYTES);
+            if desk.pieces.len() >= SLICE_EVENTS {
+                session.written(desk.pieces.drain(..).map(|(_, piece)| piece));
+            }
         }
         let is_full = !(is_open && self.wire.send(0));
+        session.written(desk.pieces.drain(..).map(|(_, piece)| piece));
         self.wire.unsent.shrink_to(PACKED_DATAGRAM_BYTES);
         self.pulse.spoken.touch();
         session.end_round(is_full, self.wire.unsent.len());
-        session.has_output()
+        session.has_output() || is_full
     }
 
     async fn end(mut self, reason: CloseReason) {
-        let session = &self.conversation.session;
-        session.stop_reading();
         self.wire.letters.close();
         self.wire.counters.dropped.fetch_add(self.wire.letters.len() as u64, Relaxed);
+        self.conversation.stop().await;
+        let session = &self.conversation.session;
         let last_line = match reason {
             CloseReason::Overflow => Some(encode::overflow()),
             CloseReason::Timeout => Some(pulse::timeout(self.patience())),
@@ -219,7 +223,9 @@ impl Peer {
             session.abandon(gap_reason);
             session.reply(failure.encode());
         }
-        while with_desk(|desk| self.write(desk) || !self.wire.unsent.is_empty()) && reason == CloseReason::Shutdown {
+        while with_desk(|desk| self.write(self.conversation.session.begin_round(), desk))
+            && reason == CloseReason::Shutdown
+        {
             tokio::time::sleep(RETRY).await;
         }
         self.conversation.session.close(reason).await;
@@ -235,31 +241,29 @@ fn tell_positions(session: &Session) {
     }
 }
 
-/// Appends lines that each fit a datagram.
+/// Appends lines that each fit a datagram, and leaves the deliveries among them on the desk.
 fn write_piece(piece: Piece, session: &Session, desk: &mut Desk, out: &mut Vec<u8>) {
-    let (label, run) = match piece.content {
+    let mut n = match &piece.content {
         Content::Reply(line) if line.len() > MAX_DATAGRAM_BYTES => {
             let message = r#"the reply does not fit a datagram; use TCP, or STATUS {"limit":100}"#;
             return out.extend(Failure::new(ErrorCode::TooLarge, message).encode());
         }
         Content::Reply(line) => return out.extend(line),
-        Content::Delivery(label, Item::Gap(gap)) => return write_gap(out, &label.id, &gap),
-        Content::Delivery(label, Item::Run(run)) => (label, run),
+        Content::Delivery(label, Item::Gap(gap)) => return write_gap(out, &label.id, gap),
+        Content::Delivery(label, Item::Run(_)) => label.delivered + 1,
     };
-    let (mut rest, mut n) = (Some(run), label.delivered + 1);
-    while let Some((Some(one), later)) = rest.map(|run| run.split(1)) {
-        let start = out.len();
-        encode::write_run(&label, &one, Some(n), &session.hub.broker.lane_names, &mut desk.envelope, out);
+    let mut rest = Some(piece);
+    while let Some((Some(one), later)) = rest.map(|piece| piece.split(1)) {
+        let (start, Content::Delivery(label, Item::Run(run))) = (out.len(), &one.content) else { return };
+        encode::write_run(label, run, Some(n), &session.hub.broker.lane_names, &mut desk.envelope, out);
         if out.len() - start > MAX_DATAGRAM_BYTES {
             out.truncate(start);
-            write_gap(
-                out,
-                &label.id,
-                &Gap { lost: Some(1), first: one.first_seq(), last: one.first_seq(), reason: GapReason::TooLarge },
-            );
-            session.undeliverable(&label);
+            let (first, last) = (run.first_seq(), run.first_seq());
+            write_gap(out, &label.id, &Gap { lost: Some(1), first, last, reason: GapReason::TooLarge });
+            session.undeliverable(label);
         } else {
             n += 1;
+            desk.pieces.push((start, one));
         }
         rest = later;
     }

@@ -1,5 +1,6 @@
 //! The line protocol, over streams and datagrams.
 
+mod commands;
 mod conversation;
 mod cookies;
 mod datagram;
@@ -7,6 +8,7 @@ mod encode;
 mod pulse;
 mod stream;
 mod switchboard;
+mod turns;
 mod writer;
 
 pub(super) use stream::serve_stream;

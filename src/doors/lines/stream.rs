@@ -1,5 +1,6 @@
 //! One TCP or Unix connection.
 
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io::{self, Read};
 use std::net::Shutdown;
@@ -11,18 +12,16 @@ use std::time::Duration;
 use socket2::Socket;
 use tokio::io::Interest;
 
-use super::conversation::{Carrier, Conversation, Progress, Readiness};
+use super::conversation::{Conversation, Progress, Readiness};
 use super::encode;
 use super::pulse::{self, Pulse};
+use super::turns::{self, Carrier, Exit, Turn};
 use super::writer::{Writer, Written};
-use crate::broker::{CloseReason, Hub, Packed, Phase};
+use crate::broker::{CloseReason, Express, Hub, Packed, Phase, Round, WorkerId};
 use crate::doors::desk::{Desk, with_desk};
-use crate::event::LaneId;
 use crate::protocol::{GapReason, HEARTBEAT};
 use crate::sys::{self, Watched};
 
-/// The most that the kernel keeps unsent. The rest waits in queues, where it is accounted for.
-const KERNEL_UNSENT_BYTES: u32 = 1 << 20;
 /// How long a connection that is being dropped has to take its last lines.
 const FAREWELL: Duration = Duration::from_secs(5);
 
@@ -30,16 +29,11 @@ const FAREWELL: Duration = Duration::from_secs(5);
 enum Input {
     Open,
     /// The client has finished sending, and may still be reading.
+    Ending,
+    /// All that it sent has been carried out, too.
     Ended,
     /// The daemon is stopping.
     Stopped,
-}
-
-enum Turn {
-    /// There is more to do, after others.
-    Yield,
-    Move(LaneId),
-    End(CloseReason),
 }
 
 struct Stream {
@@ -52,9 +46,8 @@ struct Stream {
 }
 
 pub(in crate::doors) fn serve_stream(hub: &Rc<Hub>, socket: Socket, session: Packed) {
-    // Unix sockets have no such option, and a small buffer anyway.
-    let _only_for_tcp = socket.set_tcp_notsent_lowat(KERNEL_UNSENT_BYTES);
-    resume(hub, socket, (session, Progress::new(hub, Carrier::Stream)), Input::Open, Some(Writer::default()));
+    let writer = Some(Writer::new(&socket));
+    resume(hub, socket, (session, Progress::new(hub, false)), Input::Open, writer);
 }
 
 fn resume(
@@ -67,65 +60,53 @@ fn resume(
     let conversation = Conversation::open(hub, session, progress);
     match Watched::new(socket, Interest::READABLE | Interest::WRITABLE) {
         Ok(socket) => {
-            tokio::task::spawn_local(Stream { socket, conversation, input, writer, pulse: Pulse::default() }.run())
+            let stream = Rc::new(RefCell::new(Stream { socket, conversation, input, writer, pulse: Pulse::default() }));
+            hub.spawn(async move {
+                match turns::serve(stream).await {
+                    (stream, Exit::Move(worker)) => stream.move_to(worker),
+                    // Boxed, so that an idle connection does not carry room for it.
+                    (stream, Exit::End(reason)) => Box::pin(stream.end(reason)).await,
+                }
+            });
         }
         Err(error) => {
             tracing::warn!(%error, "a connection cannot be watched");
-            tokio::task::spawn_local(conversation.session.close(CloseReason::Vanished))
+            hub.spawn(conversation.session.close(CloseReason::Vanished));
         }
-    };
+    }
 }
 
-impl Stream {
-    async fn run(mut self) {
-        loop {
-            match poll_fn(|context| with_desk(|desk| self.turn(desk, context))).await {
-                Turn::Yield => tokio::task::yield_now().await,
-                Turn::Move(lane) => return self.move_to(lane),
-                // Boxed, so that an idle connection does not carry room for it.
-                Turn::End(reason) => return Box::pin(self.end(reason)).await,
-            }
-        }
+impl Carrier for Stream {
+    fn conversation(&mut self) -> &mut Conversation {
+        &mut self.conversation
     }
 
-    fn move_to(self, lane: LaneId) {
-        let Self { socket, conversation, input, writer, .. } = self;
-        let broker = conversation.session.hub.broker.clone();
-        let (socket, packed) = (socket.into_inner(), conversation.pack());
-        broker.spawn(broker.next_worker(lane), move |hub| resume(hub, socket, packed, input, writer));
-    }
-
-    /// Reads once and writes what there is. When it is pending, every waker is in place.
-    fn turn(&mut self, desk: &mut Desk, context: &mut Context<'_>) -> Poll<Turn> {
+    fn listen(&mut self, desk: &mut Desk, context: &mut Context<'_>) -> Result<bool, CloseReason> {
         let session = &self.conversation.session;
-        if let Some(reason) =
-            session.verdict().or((session.hub.phase() >= Phase::Flushing).then_some(CloseReason::Shutdown))
-        {
-            return Poll::Ready(Turn::End(reason));
-        }
-        session.unwatch();
-        let mut more = match self.conversation.poll_resume(context, &mut desk.tray) {
-            Poll::Ready(Readiness::Moving(lane)) => return Poll::Ready(Turn::Move(lane)),
-            Poll::Ready(Readiness::Hungry) => match self.read(desk, context) {
-                Ok(more) => more,
-                Err(_) => return Poll::Ready(Turn::End(CloseReason::Vanished)),
-            },
+        session
+            .verdict()
+            .or((session.hub.phase() >= Phase::Flushing).then_some(CloseReason::Shutdown))
+            .map_or(Ok(()), Err)?;
+        let more = match self.conversation.poll_resume(context, &mut desk.tray) {
+            Poll::Ready(Readiness::Hungry) => self.read(desk, context).map_err(|_| CloseReason::Vanished)?,
             waiting => {
                 // A peer that is not being listened to is not silent.
                 self.pulse.heard.touch();
                 waiting.is_ready()
             }
         };
-        let heartbeat = self.conversation.heartbeat();
-        if self.pulse.heard.rings(pulse::patience(heartbeat), context) {
-            return Poll::Ready(Turn::End(CloseReason::Timeout));
-        }
-        if self.pulse.spoken.rings(heartbeat, context) && !self.conversation.session.has_output() {
+        self.writer.iter_mut().for_each(|writer| writer.fit_pipe(self.socket.get_ref(), &self.conversation.session));
+        let is_silent = self.pulse.heard.rings(pulse::patience(self.conversation.heartbeat()), context);
+        if is_silent { Err(CloseReason::Timeout) } else { Ok(more) }
+    }
+
+    fn speak(&mut self, mut more: bool, desk: &mut Desk, context: &mut Context<'_>) -> Poll<Turn> {
+        if self.pulse.spoken.rings(self.conversation.heartbeat(), context) && !self.conversation.session.has_output() {
             self.conversation.session.reply(HEARTBEAT.to_vec());
         }
         more |= self.write(desk, context);
         if let Some(reason) = self.conversation.session.verdict().or_else(|| self.finished(context)) {
-            return Poll::Ready(Turn::End(reason));
+            return Poll::Ready(Turn::Exit(Exit::End(reason)));
         }
         if more {
             return Poll::Ready(Turn::Yield);
@@ -133,11 +114,34 @@ impl Stream {
         self.conversation.session.watch(context.waker());
         Poll::Pending
     }
+}
+
+impl Express for Stream {
+    fn write_due(&mut self) {
+        let (session, socket) = (&self.conversation.session, self.socket.get_ref());
+        self.writer.take_if(|writer| with_desk(|desk| writer.round(socket, session, Round::DUE, desk)).is_err());
+        self.pulse.spoken.touch();
+    }
+}
+
+impl Stream {
+    fn move_to(self, worker: WorkerId) {
+        let Self { socket, conversation, input, writer, .. } = self;
+        let broker = conversation.session.hub.broker.clone();
+        let (socket, packed) = (socket.into_inner(), conversation.pack());
+        broker.spawn(worker, move |hub| resume(hub, socket, packed, input, writer));
+    }
 
     /// Tells whether there may be more to do at once.
     fn read(&mut self, desk: &mut Desk, context: &mut Context<'_>) -> io::Result<bool> {
         if self.input != Input::Open {
-            self.conversation.session.stop_reading();
+            let session = &mut self.conversation.session;
+            session.stop_reading();
+            // Only a write shows whether a consumer has left, and others may be waiting for its share.
+            if self.input == Input::Ending && session.has_reservations() {
+                session.reply(HEARTBEAT.to_vec());
+            }
+            self.input = if self.input == Input::Ending { Input::Ended } else { self.input };
             return Ok(false);
         }
         let is_draining = self.conversation.session.hub.phase() == Phase::Draining;
@@ -150,7 +154,7 @@ impl Stream {
             Ok(0) => {
                 // A failed write has used up the error that would show a reset.
                 self.conversation.feed(&[], self.writer.is_some(), &mut desk.tray);
-                self.input = Input::Ended;
+                self.input = Input::Ending;
                 return Ok(true);
             }
             Ok(length) => length,
@@ -212,8 +216,8 @@ impl Stream {
     }
 
     async fn end(mut self, reason: CloseReason) {
+        self.conversation.stop().await;
         let session = &self.conversation.session;
-        session.stop_reading();
         let last_line = match reason {
             CloseReason::Overflow => Some(encode::overflow()),
             CloseReason::Timeout => pulse::patience(self.conversation.heartbeat()).map(pulse::timeout),
@@ -223,9 +227,7 @@ impl Stream {
             session.end_subscriptions(GapReason::Disconnected).await;
             session.abandon(GapReason::Disconnected);
             session.reply(failure.encode());
-            // Makes room for the last lines, so that they are there whenever the client reads.
-            let _only_for_tcp = self.socket.get_ref().set_tcp_notsent_lowat(u32::MAX >> 1);
-            self.writer.iter_mut().for_each(Writer::retry);
+            self.widen_pipe();
             let _in_time_or_not = tokio::time::timeout(FAREWELL, self.flush()).await;
             self.discard_input();
         } else if reason == CloseReason::Shutdown {
@@ -236,11 +238,14 @@ impl Stream {
         self.conversation.session.close(reason).await;
     }
 
+    fn widen_pipe(&mut self) {
+        self.writer.iter_mut().for_each(|writer| writer.widen_pipe(self.socket.get_ref()));
+    }
+
     async fn flush(&mut self) {
         poll_fn(|context| {
             if self.conversation.session.hub.phase() == Phase::Abandoning {
-                let _only_for_tcp = self.socket.get_ref().set_tcp_notsent_lowat(u32::MAX >> 1);
-                self.writer.iter_mut().for_each(Writer::retry);
+                self.widen_pipe();
             }
             if with_desk(|desk| self.write(desk, context)) {
                 context.waker().wake_by_ref();

@@ -73,7 +73,7 @@ impl Switchboard {
             self.sessions.retain(|_, mailbox| mailbox.is_open());
             self.clear_at = 2 * self.sessions.len() + 16;
         }
-        let session = Packed::new(permit, "udp", Some(sender.ip().to_canonical().to_string()));
+        let session = Packed::new(permit, "udp", Some(sender.ip().to_canonical().to_string()), hub.lane, false);
         let mailbox = datagram::open(hub, self.socket.clone(), sender, session, self.counters.clone());
         self.forward(&mailbox, datagram, hub);
         self.sessions.insert(sender, mailbox);

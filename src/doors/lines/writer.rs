@@ -6,12 +6,16 @@ use std::task::{Context, Poll};
 use socket2::Socket;
 
 use super::encode::write_piece;
-use crate::broker::Session;
+use crate::broker::{Round, Session};
 use crate::doors::desk::Desk;
 use crate::sys::Watched;
 
 /// A write takes pieces until it is this large.
 const WRITE_BYTES: usize = 120 << 10;
+/// The most that the kernel keeps unsent. The rest waits in queues, where it is accounted for.
+const PIPE_BYTES: u32 = 1 << 20;
+/// Both of those, for a connection that [needs it](Session::needs_short_pipe).
+const SHORT_PIPE_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Written {
@@ -22,12 +26,12 @@ pub(super) enum Written {
     Part,
 }
 
-#[derive(Default)]
 pub(super) struct Writer {
     /// The rest of a line that the socket took only part of. Whole lines go back to their queues,
     /// where they are bounded and can be shed.
     unsent: Vec<u8>,
     is_full: bool,
+    is_pipe_short: bool,
 }
 
 /// How much of `bytes` the socket took.
@@ -39,13 +43,33 @@ fn send(socket: &Socket, bytes: &[u8]) -> io::Result<usize> {
 }
 
 impl Writer {
-    pub(super) fn is_done(&self, session: &Session) -> bool {
-        self.unsent.is_empty() && !session.has_output()
+    pub(super) fn new(socket: &Socket) -> Self {
+        // Unix sockets have no such option, and a small buffer anyway.
+        let _only_for_tcp = socket.set_tcp_notsent_lowat(PIPE_BYTES);
+        Self { unsent: Vec::new(), is_full: false, is_pipe_short: false }
     }
 
-    /// Has the next round try the socket, whatever was last known of it.
-    pub(super) fn retry(&mut self) {
+    /// Once the pipe is short it stays so.
+    #[inline]
+    pub(super) fn fit_pipe(&mut self, socket: &Socket, session: &Session) {
+        if !self.is_pipe_short && session.needs_short_pipe() {
+            self.is_pipe_short = true;
+            let outcome = socket.set_tcp_notsent_lowat(SHORT_PIPE_BYTES as u32);
+            if let Err(error) = outcome.or_else(|_| socket.set_send_buffer_size(SHORT_PIPE_BYTES)) {
+                tracing::debug!(%error, "a socket option was refused");
+            }
+        }
+    }
+
+    /// Makes room for the last lines, so that they are there whenever the client reads.
+    pub(super) fn widen_pipe(&mut self, socket: &Socket) {
+        let outcome = socket.set_tcp_notsent_lowat(u32::MAX >> 1);
+        let _best_effort = outcome.or_else(|_| socket.set_send_buffer_size(PIPE_BYTES as usize));
         self.is_full = false;
+    }
+
+    pub(super) fn is_done(&self, session: &Session) -> bool {
+        self.unsent.is_empty() && !session.has_output()
     }
 
     /// If the socket is full, the task is woken when it no longer is.
@@ -59,9 +83,7 @@ impl Writer {
         if self.is_done(session) || (self.is_full && socket.poll_write_ready(context)?.is_pending()) {
             return Ok(Written::Nothing);
         }
-        let outcome = self.round(socket.get_ref(), session, desk);
-        session.end_round(self.is_full, self.unsent.len());
-        outcome?;
+        self.round(socket.get_ref(), session, session.begin_round(), desk)?;
         if !self.is_full {
             return Ok(if session.has_output() { Written::Part } else { Written::Something });
         }
@@ -75,21 +97,38 @@ impl Writer {
         Ok(Written::Something)
     }
 
-    fn round(&mut self, socket: &Socket, session: &Session, desk: &mut Desk) -> io::Result<()> {
+    pub(super) fn round(
+        &mut self,
+        socket: &Socket,
+        session: &Session,
+        round: Round,
+        desk: &mut Desk,
+    ) -> io::Result<()> {
+        let outcome = self.write_pieces(socket, session, round, desk);
+        session.end_round(self.is_full, self.unsent.len());
+        outcome
+    }
+
+    fn write_pieces(
+        &mut self,
+        socket: &Socket,
+        session: &Session,
+        mut round: Round,
+        desk: &mut Desk,
+    ) -> io::Result<()> {
         if !self.unsent.is_empty() {
             self.unsent = self.unsent[send(socket, &self.unsent)?..].to_vec();
         }
         self.is_full = !self.unsent.is_empty();
-        let mut allowed = session.begin_round();
-        while !self.is_full && allowed > 0 {
+        let (mut is_over, write_bytes) = (false, if self.is_pipe_short { SHORT_PIPE_BYTES } else { WRITE_BYTES });
+        while !self.is_full && !is_over {
             desk.written.clear();
             desk.written.shrink_to(2 * WRITE_BYTES);
-            while allowed > 0 && desk.written.len() < WRITE_BYTES {
-                let Some(piece) = session.take() else {
-                    allowed = 0;
+            while desk.written.len() < write_bytes {
+                let Some(piece) = session.take(&mut round) else {
+                    is_over = true;
                     break;
                 };
-                allowed -= 1;
                 let start = desk.written.len();
                 write_piece(&piece.content, &session.hub.broker.lane_names, &mut desk.envelope, &mut desk.written);
                 desk.pieces.push((start, piece));
@@ -97,12 +136,14 @@ impl Writer {
             if !desk.written.is_empty() {
                 let sent = send(socket, &desk.written);
                 self.return_unsent(*sent.as_ref().unwrap_or(&0), session, desk);
+                session.written(desk.pieces.drain(..).map(|(_, piece)| piece));
                 sent?;
             }
         }
         Ok(())
     }
 
+    /// Leaves on the desk the pieces that were sent.
     fn return_unsent(&mut self, sent: usize, session: &Session, Desk { written, pieces, .. }: &mut Desk) {
         self.is_full = sent < written.len();
         if self.is_full {
@@ -110,13 +151,13 @@ impl Writer {
             let end = memchr::memchr(b'\n', &written[sent..]).filter(|_| mid_line).map_or(sent, |at| sent + at + 1);
             self.unsent = written[sent..end].to_vec();
             while let Some((start, piece)) = pieces.pop() {
-                let lines = memchr::memchr_iter(b'\n', &written[start.min(end)..end]).count();
-                piece.skip(lines).into_iter().for_each(|rest| session.put_back(rest));
+                let (first, rest) = piece.split(memchr::memchr_iter(b'\n', &written[start.min(end)..end]).count());
+                rest.into_iter().for_each(|rest| session.put_back(rest));
                 if start <= end {
+                    pieces.extend(first.map(|first| (start, first)));
                     break;
                 }
             }
         }
-        pieces.clear();
     }
 }

@@ -10,7 +10,7 @@ use routes::{Routes, Routing};
 
 use super::explanation::Inspection;
 use super::rule_set::Heritage;
-use super::{Bounds, Match, Matchers, Occasion, RuleId, RuleSet, Source, StateCounters, Trace, key};
+use super::{Bounds, Detached, Match, Matchers, Occasion, RuleId, RuleSet, Source, StateCounters, Trace, key};
 use crate::event::{Context, EventBuffer, EventLimits, LaneId, Micros, Moment, Seq, Supplier, Timestamp};
 use crate::expr::{Environment, Subject};
 
@@ -78,8 +78,9 @@ struct Surroundings {
 pub(crate) struct Machine {
     seq: Seq,
     surroundings: Arc<Surroundings>,
-    /// By position.
+    /// These two are by position.
     ids: Vec<RuleId>,
+    lanes: Vec<Option<LaneId>>,
     routing: Routing,
     matchers: Matchers,
     backlog: Backlog,
@@ -92,11 +93,12 @@ impl Machine {
         let mut matchers = Matchers::default();
         for (position, (id, rule, _)) in (0..).zip(set.iter()) {
             if let Some(correlation) = &rule.correlation {
-                matchers.insert(position, set.names.name(id), (**correlation).clone(), bounds);
+                matchers.attach(position, Detached::new(set.names.name(id), (**correlation).clone(), bounds));
             }
         }
         Self {
             seq: Seq(0),
+            lanes: set.rules.iter().map(|rule| rule.lane_among(&lane_names)).collect(),
             surroundings: Arc::new(Surroundings { lane_names, environment }),
             ids: set.iter().map(|(id, ..)| id).collect(),
             routing: Routing::new(set),
@@ -245,15 +247,13 @@ impl Machine {
         self.matchers.take_evicting().map(|position| self.ids[position as usize])
     }
 
-    /// In the order of the rules.
-    pub(crate) fn counters(&self) -> impl Iterator<Item = RuleCounters> {
-        (0..self.ids.len()).map(|position| RuleCounters {
-            seen: self
-                .matchers
-                .get(position as u32)
-                .map_or(self.routing.reach(position).passed, |own| own.trace().seen),
+    /// Of the rule at `position`.
+    pub(crate) fn counters(&self, position: usize) -> RuleCounters {
+        let matcher = self.matchers.get(position as u32);
+        RuleCounters {
+            seen: matcher.map_or_else(|| self.routing.reach(position).passed, |own| own.trace().seen),
             state: self.matchers.counters(position as u32),
-        })
+        }
     }
 
     /// Of each rule that makes matches, after its position.
@@ -286,6 +286,7 @@ impl Machine {
         while !self.backlog.makers.is_empty() {
             let mut generation = std::mem::replace(&mut self.backlog, std::mem::take(&mut self.spare));
             for (json, (position, lane)) in generation.events.iter().zip(generation.makers.drain(..)) {
+                let lane = self.lanes[position as usize].unwrap_or(lane);
                 let lane_name = &surroundings.lane_names[lane.index()];
                 let context = Context { seq: self.seq.next(), time: now.wall, lane, lane_name, ..Context::NONE };
                 let (event, source) = (Subject { json, context, scope }, Source::Rule(self.ids[position as usize]));

@@ -18,6 +18,7 @@ pub(crate) use steps::{STEP_KEYS, STEP_ORDER_KEYS, Step};
 
 use super::{Filter, Sought};
 use crate::document::{Checked, Content, Item, Table};
+use crate::event::LaneId;
 use crate::expr::{self, Bindings, Clause, Expr, MatchBindings, Vocabulary};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -41,6 +42,8 @@ pub(crate) struct Rule {
     pub(crate) name: Option<Name>,
     pub(crate) description: Option<String>,
     pub(crate) from: Option<Vec<Name>>,
+    /// Whoever knows the lanes checks that there is one of this name.
+    pub(crate) lane: Option<String>,
     /// Passes the events that can have any effect on the rule.
     pub(crate) filter: Filter,
     /// `where` alone, if the steps make `filter` narrower.
@@ -91,7 +94,7 @@ impl std::fmt::Display for Part {
 impl Rule {
     #[rustfmt::skip]
     pub(crate) const KEYS: &[&str] = &[
-        "name", "description", "from", "where", "by",
+        "name", "description", "from", "where", "by", "lane",
         "sequence", "all", "count", "holds", "silence", "summarize", "changed", "every",
         "within", "unless", "overdue", "distinct", "for", "until", "all_clear", "expect_keys", "empty",
         "time_field", "lateness", "having", "suppress", "emit", "evidence",
@@ -108,6 +111,7 @@ impl Rule {
             name: table.get("name", read_name)?,
             description: table.get("description", |item| item.text().map(str::to_owned))?,
             from: table.get("from", read_from)?,
+            lane: table.get("lane", |item| item.text().map(str::to_owned))?,
             wider_filter: (is_configured && relevant.is_some()).then(|| Filter::new(wanted.clone())),
             filter: Filter::new(Expr::all(std::iter::once(wanted).chain(relevant))),
             correlation: correlation.map(Box::new),
@@ -115,6 +119,12 @@ impl Rule {
             written: if is_configured { written(table) } else { Vec::new() },
             settings: if is_configured { settings(table)? } else { Vec::new() },
         })
+    }
+
+    /// Its `lane` among these. A reload can name one that the running daemon lacks.
+    pub(crate) fn lane_among(&self, lane_names: &[String]) -> Option<LaneId> {
+        let wanted = self.lane.as_ref()?;
+        lane_names.iter().position(|name| name == wanted).map(|position| LaneId(position as u8))
     }
 
     /// What the rule says for `key`; nothing, if it does not have it.

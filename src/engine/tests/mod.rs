@@ -148,6 +148,6 @@ impl<M: DeserializeOwned> Bench<M> {
     }
 
     fn state(&self) -> StateCounters {
-        self.machine.counters().find_map(|counters| counters.state).unwrap()
+        (0..).find_map(|position| self.machine.counters(position).state).unwrap()
     }
 }

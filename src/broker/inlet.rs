@@ -1,0 +1,160 @@
+//! One supplier's way into the order: how many events it may submit next, and when.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::admission::{Demand, Reservation};
+use super::edition::Mark;
+use super::order::Submission;
+use super::record::Pace;
+use super::timing::{Bucket, Stride, Work};
+use super::{Hub, Phase, Throttle};
+use crate::event::{Context, LaneId, Micros, Supplier};
+use crate::ingest::Intake;
+use crate::protocol::status::Traffic;
+use crate::protocol::{Failure, Rate};
+
+pub(crate) struct Inlet {
+    pub(crate) supplier: Arc<Supplier>,
+    /// That of its events.
+    pub(crate) lane: LaneId,
+    /// A stream can be told to wait, and datagrams cannot.
+    can_wait: bool,
+    stride: Stride,
+    /// If it has declared a rate.
+    declared: Option<Box<(Reservation, Bucket)>>,
+}
+
+/// Why a supplier may not go on.
+pub(crate) enum Halt {
+    /// One event may follow once this is ready.
+    Wait(std::pin::Pin<Box<dyn Future<Output = ()>>>),
+    /// It is over its rate, and cannot wait.
+    OverRate,
+}
+
+impl Inlet {
+    pub(crate) fn new(supplier: Arc<Supplier>, lane: LaneId, can_wait: bool) -> Self {
+        Self { supplier, lane, can_wait, stride: Stride::default(), declared: None }
+    }
+
+    /// Changes to `lane`, and to `rate` if there is one. A refusal changes nothing.
+    pub(super) fn declare(&mut self, hub: &Hub, lane: LaneId, rate: Option<Rate>) -> Result<(), Failure> {
+        let old = self.declared.as_ref().map(|declared| &declared.0);
+        let is_same = |rate: &Rate| old.is_some_and(|old| (old.demand.lane, old.demand.rate) == (lane, *rate));
+        if let Some(rate) = rate.or(old.map(|old| old.demand.rate)).filter(|rate| !is_same(rate)) {
+            let reservation = hub.broker.reserve(old, Demand { lane, work: Work::Event, rate })?;
+            self.declared = Some(Box::new((reservation, Bucket::new(rate, hub.broker.now()))));
+        }
+        self.lane = lane;
+        Ok(())
+    }
+
+    /// Frees what it has reserved.
+    pub(super) fn retire(&mut self) {
+        self.declared = None;
+    }
+
+    /// The most events in a slice, as far as their cost goes.
+    #[inline]
+    pub(crate) fn stride(&self) -> usize {
+        self.stride.events()
+    }
+
+    /// How many events the next slice may have.
+    #[inline]
+    pub(crate) fn clearance(&mut self, hub: &Rc<Hub>) -> Result<usize, Halt> {
+        let (mut events, mut until) = (self.stride(), None);
+        if self.declared.is_some() || hub.meter.borrow().ordinary_rest.is_some() {
+            until = self.pace(hub).map(|allowed| events = events.min(allowed)).err();
+        }
+        match (self.can_wait, until) {
+            (false, Some(_)) => Err(Halt::OverRate),
+            (true, _) if until.is_some() || !hub.broker.gate.is_open(self.lane) => {
+                let (hub, lane) = (hub.clone(), self.lane);
+                Err(Halt::Wait(Box::pin(async move {
+                    if let Some(until) = until {
+                        hub.sleep_past(until).await;
+                    }
+                    hub.broker.gate.opened(lane).await;
+                })))
+            }
+            _ => Ok(events),
+        }
+    }
+
+    /// How many events its rate and the lane's budget allow now, or else when they allow one.
+    #[inline(never)]
+    fn pace(&mut self, hub: &Hub) -> Result<usize, Micros> {
+        // What has been sent is read without delay, since there will be no later chance.
+        if hub.phase() >= Phase::Draining {
+            return Ok(usize::MAX);
+        }
+        let now = hub.broker.now();
+        let allowed = self.declared.as_mut().map_or(Ok(usize::MAX), |declared| declared.1.allowance(now));
+        let is_ordinary = self.declared.is_none() || self.lane != hub.lane;
+        match hub.meter.borrow().ordinary_rest.filter(|&until| is_ordinary && self.can_wait && until > now) {
+            Some(until) => Err(until.max(allowed.err().unwrap_or(until))),
+            None => allowed,
+        }
+    }
+
+    /// What extraction can know of an event that is not yet numbered.
+    pub(crate) fn arrival<'a>(&'a self, hub: &'a Hub) -> Context<'a> {
+        let lane_name = &hub.broker.lane_names[self.lane.index()];
+        Context { lane: self.lane, lane_name, supplier: &self.supplier, ..Context::NONE }
+    }
+
+    /// Puts the slice that `intake` holds in the order, and empties it. Returns what became of
+    /// the events: a reload can change one so that it is refused.
+    pub(super) fn submit(&mut self, hub: &Hub, intake: &mut Intake) -> Traffic {
+        let (offered, mut accepted) = (intake.events.len(), 0);
+        let pace = if self.can_wait { Pace::Gated(self.lane) } else { Pace::Free };
+        while let count @ 1.. = intake.events.len() {
+            let (mark, supplier, lane) = (Mark(intake.edition()), &self.supplier, self.lane);
+            let submission =
+                &mut Submission { events: &mut intake.events, mark, supplier, lane, worker: hub.worker, pace };
+            match hub.peek(|state| hub.broker.submit(submission, &mut state.interests)) {
+                Ok((recipients, took)) => {
+                    intake.clear();
+                    hub.follow_submission(recipients, count >= crate::engine::SLICE_EVENTS);
+                    hub.meter.borrow_mut().lap(Work::Event, count as u64, hub.broker.now());
+                    self.stride.observe(count, took);
+                    accepted = count;
+                }
+                Err(edition) => {
+                    edition.equip(intake);
+                    intake.redo(&self.arrival(hub)).iter().for_each(|refusal| self.log_rejection(&refusal.message));
+                }
+            }
+        }
+        self.declared.iter_mut().for_each(|declared| declared.1.take(offered));
+        Traffic { accepted: accepted as u64, rejected: (offered - accepted) as u64, ..Traffic::default() }
+    }
+
+    pub(super) fn log_rejection(&self, cause: &str) {
+        static REJECTED: Throttle = Throttle::new();
+        if let Some(times) = REJECTED.admit() {
+            tracing::warn!(
+                peer = self.supplier.peer,
+                supplier = self.supplier.name,
+                cause,
+                times,
+                "an event was rejected"
+            );
+        }
+    }
+}
+
+/// For suppliers that have no session, and so are counted only by their lane.
+impl Hub {
+    pub(crate) fn submit(&self, inlet: &mut Inlet, intake: &mut Intake) {
+        let traffic = inlet.submit(self, intake);
+        self.peek(|state| state.outlets.traffic[inlet.lane.index()] += traffic);
+    }
+
+    pub(crate) fn reject(&self, inlet: &Inlet, cause: &str) {
+        inlet.log_rejection(cause);
+        self.peek(|state| state.outlets.traffic[inlet.lane.index()].rejected += 1);
+    }
+}

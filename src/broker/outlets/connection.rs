@@ -1,0 +1,198 @@
+//! What the broker keeps of one connection, and of each of its subscriptions.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use super::lineup::{Lineup, Rank};
+use crate::broker::WorkerId;
+use crate::broker::admission::Claim;
+use crate::broker::gate::Hold;
+use crate::broker::queue::{Queue, Ticket};
+use crate::broker::relay::Relay;
+use crate::engine::RuleId;
+use crate::event::{LaneId, Micros, Supplier};
+use crate::protocol::status::Traffic;
+use crate::protocol::{Options, Overflow};
+
+/// Why a connection ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum CloseReason {
+    /// The client finished, and had no subscriptions.
+    Finished,
+    /// The client went away.
+    Vanished,
+    /// It missed its heartbeats, or its UDP session ran out.
+    Timeout,
+    /// A queue with `overflow = "disconnect"` was full.
+    Overflow,
+    UnreadReplies,
+    /// What it had not read could not be kept within `limits.memory`.
+    Memory,
+    Shutdown,
+}
+
+impl CloseReason {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Finished => "finished",
+            Self::Vanished => "vanished",
+            Self::Timeout => "timeout",
+            Self::Overflow => "overflow",
+            Self::UnreadReplies => "unread_replies",
+            Self::Memory => "memory",
+            Self::Shutdown => "shutdown",
+        }
+    }
+}
+
+/// Where a subscription is matched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::broker) enum Seat {
+    /// As this member, straight into its queue.
+    Here(u32),
+    /// By this thread, through the connection's relay.
+    Away(WorkerId),
+}
+
+/// What a subscription has been granted.
+#[derive(Clone)]
+pub(in crate::broker) struct Terms {
+    pub(in crate::broker) options: Options,
+    pub(in crate::broker) claim: Claim,
+    /// The rules in its `from`, if it names no lane and so follows theirs.
+    pub(in crate::broker) follows: Box<[RuleId]>,
+}
+
+pub(in crate::broker) struct Subscription {
+    pub(in crate::broker) connection: usize,
+    pub(in crate::broker) id: Arc<str>,
+    pub(in crate::broker) terms: Terms,
+    pub(in crate::broker) seat: Seat,
+    pub(in crate::broker) queue: Queue,
+    pub(in crate::broker) paused: bool,
+    /// It matches no more, and goes once its queue is written.
+    pub(in crate::broker) ended: bool,
+    /// That of the reply to its last `SUB` or `RESUME`.
+    pub(super) opened: Ticket,
+    /// What was queued during a pause is written after the reply that ends it.
+    pub(super) not_before: Ticket,
+    /// Its place in its connection's lineup.
+    pub(super) listed: Option<Rank>,
+    pub(super) hold: Option<Hold>,
+}
+
+impl Subscription {
+    pub(in crate::broker) fn lane(&self) -> LaneId {
+        self.terms.claim.lane
+    }
+
+    /// One that has ended holds nobody back, and can be shed like any other.
+    pub(super) fn blocks(&self) -> bool {
+        self.terms.options.overflow == Overflow::Block && !self.ended
+    }
+
+    #[inline]
+    pub(super) fn rank(&self, number: u32) -> Option<Rank> {
+        let ticket = self.queue.first_ticket().filter(|_| !self.paused)?.max(self.not_before);
+        let due =
+            self.terms.options.deadline.and_then(|deadline| Some(self.queue.first_arrival()?.plus(deadline.length)));
+        Some(Rank { lane: self.lane(), due: due.unwrap_or(Rank::NEVER), ticket, number })
+    }
+}
+
+/// How many subscriptions, of those that have not ended, are of each kind.
+#[derive(Default)]
+pub(in crate::broker) struct Census {
+    pub(in crate::broker) by_lane: SmallVec<[u32; 4]>,
+    pub(in crate::broker) blocking: u32,
+    pub(in crate::broker) with_deadline: u32,
+    pub(in crate::broker) keeping_latest: u32,
+    pub(in crate::broker) reserving: u32,
+    pub(in crate::broker) following: u32,
+}
+
+impl Census {
+    /// Counts one in, or with a `step` of -1 out.
+    pub(super) fn count(&mut self, Terms { options, claim, follows }: &Terms, step: i32) {
+        self.by_lane.resize(self.by_lane.len().max(claim.lane.index() + 1), 0);
+        let kinds = [
+            (&mut self.by_lane[claim.lane.index()], true),
+            (&mut self.blocking, options.overflow == Overflow::Block),
+            (&mut self.with_deadline, options.deadline.is_some()),
+            (&mut self.keeping_latest, options.overflow == Overflow::Latest),
+            (&mut self.reserving, claim.reserve.0 > 0),
+            (&mut self.following, !follows.is_empty()),
+        ];
+        kinds.into_iter().filter(|kind| kind.1).for_each(|(count, _)| *count = count.wrapping_add_signed(step));
+    }
+
+    /// Those that are in use, the highest first.
+    pub(in crate::broker) fn lanes(&self) -> impl Iterator<Item = LaneId> {
+        (0..).map(LaneId).zip(&self.by_lane).filter(|(_, count)| **count > 0).map(|(lane, _)| lane)
+    }
+}
+
+#[derive(Default)]
+pub(in crate::broker) struct Connection {
+    pub(in crate::broker) id: u64,
+    pub(in crate::broker) door: &'static str,
+    pub(in crate::broker) supplier: Arc<Supplier>,
+    /// Its listener's lane, or the one from `HELLO`. It may be served on a higher one.
+    pub(in crate::broker) home: LaneId,
+    pub(in crate::broker) traffic: Traffic,
+    pub(in crate::broker) by_id: HashMap<Arc<str>, u32>,
+    pub(in crate::broker) census: Census,
+    /// The one thread that it uses on each lane that it has used.
+    pub(in crate::broker) workers: SmallVec<[WorkerId; 2]>,
+    /// `None` until another thread matches for it.
+    pub(in crate::broker) relay: Option<Box<Relay>>,
+    pub(in crate::broker) waker: Option<Waker>,
+    /// Set when the broker wants the connection closed.
+    pub(in crate::broker) verdict: Option<CloseReason>,
+    pub(in crate::broker) is_reading: bool,
+    /// Pieces added since the door last began to write.
+    pub(in crate::broker) fresh: usize,
+    /// Its socket has been full, and it has not caught up since. Only then do limits on queues
+    /// apply: a consumer that keeps up loses nothing to the size of a burst.
+    pub(super) stalled: bool,
+    pub(super) ticket: Ticket,
+    pub(super) lineup: Lineup,
+    /// Its key in the thread's agenda.
+    pub(super) due: Option<Micros>,
+    /// What the door holds of a line that was only partly written.
+    pub(super) unsent_bytes: usize,
+}
+
+impl Connection {
+    pub(in crate::broker) fn new(id: u64, door: &'static str, supplier: Arc<Supplier>, home: LaneId) -> Self {
+        Self { id, door, supplier, home, is_reading: true, ..Self::default() }
+    }
+
+    pub(in crate::broker) fn wake(&mut self) {
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
+    }
+
+    pub(in crate::broker) fn has_output(&self) -> bool {
+        !self.lineup.is_empty()
+    }
+
+    /// The highest of its own lane and its subscriptions'.
+    pub(in crate::broker) fn highest_lane(&self) -> LaneId {
+        self.census.lanes().next().map_or(self.home, |highest| highest.min(self.home))
+    }
+
+    /// What it holds outside its queues.
+    pub(super) fn held_bytes(&self) -> usize {
+        self.lineup.reply_bytes() + self.unsent_bytes
+    }
+
+    pub(super) fn condemn(&mut self, reason: CloseReason) {
+        self.verdict.get_or_insert(reason);
+        self.wake();
+    }
+}

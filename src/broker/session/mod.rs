@@ -1,0 +1,212 @@
+//! One connection's handle on the broker: all that a door can ask of it.
+
+mod output;
+mod port;
+mod subscriptions;
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
+
+pub(crate) use output::Round;
+use port::Port;
+
+use super::outlets::{Connection, Luggage};
+use super::{CloseReason, ConnectionPermit, Halt, Hub, Inlet, Throttle, WorkerId};
+use crate::event::{LaneId, Micros, Supplier};
+use crate::ingest::Intake;
+use crate::protocol::status::Traffic;
+use crate::protocol::{Failure, GapReason, Rate, Synced};
+
+/// Ends with [`close`](Self::close) or [`pack`](Self::pack).
+///
+/// A method that returns a future may need another thread. The future must be run to its end, by
+/// the connection's task, before the next such method is called.
+pub(crate) struct Session {
+    pub(crate) hub: Rc<Hub>,
+    index: usize,
+    own: Belongings,
+}
+
+struct Belongings {
+    permit: ConnectionPermit,
+    inlet: Inlet,
+    /// The last id that the daemon chose.
+    chosen: u64,
+    has_subscribed: bool,
+    /// How many of the broker's changes of rules' lanes it has followed.
+    lane_changes: u64,
+}
+
+/// A session on its way to another thread.
+pub(crate) struct Packed {
+    own: Belongings,
+    luggage: Box<Luggage>,
+}
+
+impl Packed {
+    /// `can_wait` if its input can be held back.
+    pub(crate) fn new(
+        permit: ConnectionPermit,
+        door: &'static str,
+        peer: Option<String>,
+        lane: LaneId,
+        can_wait: bool,
+    ) -> Self {
+        let supplier = Arc::new(Supplier { name: None, peer });
+        let luggage = Box::new(Luggage::new(Connection::new(permit.id, door, supplier.clone(), lane)));
+        let inlet = Inlet::new(supplier, lane, can_wait);
+        Self { own: Belongings { permit, inlet, chosen: 0, has_subscribed: false, lane_changes: 0 }, luggage }
+    }
+
+    pub(crate) fn open(self, hub: &Rc<Hub>) -> Session {
+        let index = hub.change(|state| state.outlets.unpack(*self.luggage));
+        let session = Session { hub: hub.clone(), index, own: self.own };
+        session.port().settle_in();
+        session
+    }
+}
+
+impl Session {
+    fn port(&self) -> Port {
+        Port { hub: self.hub.clone(), index: self.index }
+    }
+
+    #[inline]
+    fn connection<T>(&self, look: impl FnOnce(&mut Connection) -> T) -> T {
+        self.hub.peek(|state| look(&mut state.outlets.connections[self.index]))
+    }
+
+    /// Whether it has neither published nor subscribed, and so can change its lane.
+    pub(crate) fn is_unused(&self) -> bool {
+        !self.own.has_subscribed && self.connection(|connection| connection.traffic.accepted == 0)
+    }
+
+    /// The lane for a client that names one, or asks for a deadline, or both, or neither.
+    pub(crate) fn choose_lane(&self, named: Option<LaneId>, deadline: Option<Micros>) -> Result<LaneId, Failure> {
+        match (named, deadline) {
+            (Some(lane), Some(deadline)) => self.hub.broker.check_deadline(lane, deadline).map(|()| lane),
+            (None, Some(deadline)) => self.hub.broker.lane_for_deadline(deadline),
+            (named, None) => Ok(named.unwrap_or(self.own.inlet.lane)),
+        }
+    }
+
+    /// Sets its lane, which only an [unused](Self::is_unused) session may change, and reserves a
+    /// `rate`. A refusal changes nothing.
+    pub(crate) fn declare(&mut self, lane: LaneId, rate: Option<Rate>) -> Result<(), Failure> {
+        self.own.inlet.declare(&self.hub, lane, rate)?;
+        self.connection(|connection| connection.home = lane);
+        Ok(())
+    }
+
+    pub(crate) fn set_name(&mut self, name: String) {
+        Arc::make_mut(&mut self.own.inlet.supplier).name = Some(name);
+        self.connection(|connection| connection.supplier = self.own.inlet.supplier.clone());
+    }
+
+    /// Whether it has a [destination](Self::destination), or must [follow the rules](Self::follow_rules).
+    pub(crate) fn is_unsettled(&self) -> bool {
+        self.has_stale_lanes() || self.connection(|connection| connection.highest_lane() != self.hub.lane)
+    }
+
+    #[inline]
+    fn has_stale_lanes(&self) -> bool {
+        self.own.lane_changes != self.hub.broker.lane_changes.load(Acquire)
+    }
+
+    /// If a reload has changed any rule's lane, gives the subscriptions the lanes that follow from that.
+    #[inline]
+    pub(crate) fn follow_rules(&mut self) -> Option<impl Future<Output = ()> + use<>> {
+        self.has_stale_lanes().then(|| {
+            self.own.lane_changes = self.hub.broker.lane_changes.load(Acquire);
+            self.port().follow_rules()
+        })
+    }
+
+    /// The thread that should serve it, if that is another.
+    #[inline]
+    pub(crate) fn destination(&self) -> Option<WorkerId> {
+        let lane = self.connection(|connection| connection.highest_lane());
+        (lane != self.hub.lane).then(|| self.port().worker_on(lane))
+    }
+
+    pub(crate) fn pack(self) -> Packed {
+        self.set_express(None);
+        self.port().leave_seats();
+        Packed { luggage: Box::new(self.hub.change(|state| state.outlets.pack(self.index))), own: self.own }
+    }
+
+    pub(crate) fn inlet(&self) -> &Inlet {
+        &self.own.inlet
+    }
+
+    /// A connection that could block itself may not publish.
+    #[inline]
+    pub(crate) fn may_publish(&self) -> bool {
+        self.connection(|connection| connection.census.blocking == 0)
+    }
+
+    /// How many events may come before the next [`submit`](Self::submit).
+    #[inline]
+    pub(crate) fn clearance(&mut self) -> Result<usize, Halt> {
+        self.own.inlet.clearance(&self.hub)
+    }
+
+    pub(crate) fn submit(&mut self, intake: &mut Intake) {
+        if !intake.events.is_empty() {
+            let traffic = self.own.inlet.submit(&self.hub, intake);
+            self.count(traffic);
+        }
+    }
+
+    fn count(&self, traffic: Traffic) {
+        self.hub.peek(|state| state.outlets.count_input(self.index, traffic));
+    }
+
+    pub(crate) fn reject(&self, cause: &str) {
+        self.own.inlet.log_rejection(cause);
+        self.count(Traffic { rejected: 1, ..Traffic::default() });
+    }
+
+    pub(crate) fn reject_over_rate(&self) {
+        self.reject("its supplier is over the rate that it declared");
+        self.count(Traffic { over_rate: 1, ..Traffic::default() });
+    }
+
+    /// Frees the rate that it has declared.
+    pub(crate) fn stop_reading(&mut self) {
+        self.own.inlet.retire();
+        self.connection(|connection| connection.is_reading = false);
+    }
+
+    /// Whatever this connection's subscriptions get of earlier events is queued before it ends.
+    pub(crate) fn sync(&self) -> impl Future<Output = Synced> + use<> {
+        let (seq, port) = (self.hub.catch_up_now(), self.port());
+        let Traffic { accepted, rejected, .. } = self.connection(|connection| connection.traffic);
+        async move {
+            port.catch_up_elsewhere().await;
+            Synced { seq, accepted, rejected }
+        }
+    }
+
+    /// Why the broker wants the connection closed, if it does.
+    pub(crate) fn verdict(&self) -> Option<CloseReason> {
+        self.connection(|connection| connection.verdict)
+    }
+
+    pub(crate) async fn close(self, reason: CloseReason) {
+        static FORCED: Throttle = Throttle::new();
+        self.set_express(None);
+        self.end_subscriptions(GapReason::Unsubscribed).await;
+        self.hub.change(|state| {
+            state.outlets.close(self.index);
+            *state.outlets.closed.entry(reason).or_default() += 1;
+        });
+        let (connection, peer) = (self.own.permit.id, self.own.inlet.supplier.peer.as_deref());
+        let is_forced = matches!(reason, CloseReason::Overflow | CloseReason::UnreadReplies | CloseReason::Memory);
+        match is_forced.then(|| FORCED.admit()).flatten() {
+            Some(times) => tracing::warn!(connection, peer, reason = reason.name(), times, "a connection was closed"),
+            None => tracing::debug!(connection, peer, reason = reason.name(), "a connection ended"),
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! Keeps each of a connection's subscriptions matched by a thread of the subscription's lane.
+//!
+//! Only the connection's own task changes where they are, one step at a time. So it always knows.
+
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use crate::broker::admission::Claim;
+use crate::broker::hub::State;
+use crate::broker::matching::{Subscriber, Target};
+use crate::broker::outlets::{Connection, Outlets, Output, Seat, Subscription, Terms};
+use crate::broker::relay::{Courier, Relay};
+use crate::broker::{Hub, WorkerId};
+use crate::event::{LaneId, Seq};
+use crate::protocol::GapReason;
+
+/// Subscriptions that end, or change their thread, in one step.
+const STEP_SUBSCRIPTIONS: usize = 64;
+
+/// Names a connection, for work that outlasts a borrow of its session.
+pub(super) struct Port {
+    pub(super) hub: Rc<Hub>,
+    pub(super) index: usize,
+}
+
+impl Connection {
+    fn relay(&mut self) -> &mut Relay {
+        self.relay.get_or_insert_with(|| Box::new(Relay::new(self.id)))
+    }
+}
+
+impl Port {
+    fn connection<T>(&self, look: impl FnOnce(&mut Connection) -> T) -> T {
+        self.hub.peek(|state| look(&mut state.outlets.connections[self.index]))
+    }
+
+    fn subscription<T>(&self, number: u32, look: impl FnOnce(&mut Subscription) -> T) -> T {
+        self.hub.peek(|state| look(&mut state.outlets.subscriptions[number as usize]))
+    }
+
+    fn numbers(&self) -> Vec<u32> {
+        self.connection(|connection| connection.by_id.values().copied().collect())
+    }
+
+    fn host(&self, number: u32) -> WorkerId {
+        match self.subscription(number, |subscription| subscription.seat) {
+            Seat::Here(_) => self.hub.worker,
+            Seat::Away(worker) => worker,
+        }
+    }
+
+    fn ids(&self, numbers: &[u32]) -> Vec<Arc<str>> {
+        numbers.iter().map(|&number| self.subscription(number, |subscription| subscription.id.clone())).collect()
+    }
+
+    /// The thread of `lane` that this connection uses.
+    pub(super) fn worker_on(&self, lane: LaneId) -> WorkerId {
+        let broker = &self.hub.broker;
+        self.connection(|connection| {
+            let known = connection.workers.iter().copied().find(|&worker| broker.lane_of(worker) == lane);
+            known.unwrap_or_else(|| {
+                let worker = if lane == self.hub.lane { self.hub.worker } else { broker.next_worker(lane) };
+                connection.workers.push(worker);
+                worker
+            })
+        })
+    }
+
+    /// Tells whether there may be more.
+    pub(super) fn collect(&self, context: &mut Context<'_>) -> bool {
+        let outputs = self.connection(|connection| connection.relay().poll_some(context));
+        outputs.map(|outputs| self.hub.change(|state| self.accept(outputs, &mut state.outlets))).is_some()
+    }
+
+    fn accept(&self, outputs: Vec<(Arc<str>, Output)>, outlets: &mut Outlets) {
+        for (id, output) in outputs {
+            let number = outlets.connections[self.index].by_id[&id];
+            outlets.accept(number, output);
+        }
+    }
+
+    /// Has `worker` do `errand`. When this ends, all that it has matched until then is queued.
+    async fn ask(&self, worker: WorkerId, errand: impl FnOnce(&Hub, &mut State, &Courier) + Send + 'static) {
+        let receipt = self.connection(|connection| connection.relay().begin_errand());
+        self.hub.broker.spawn(worker, move |hub| hub.change(|state| errand(hub, state, &receipt.0)));
+        poll_fn(|context| {
+            let has_errands = || self.connection(|connection| connection.relay().has_errands());
+            if has_errands() && self.collect(context) && has_errands() {
+                context.waker().wake_by_ref();
+            }
+            if has_errands() { Poll::Pending } else { Poll::Ready(()) }
+        })
+        .await;
+    }
+
+    /// Has the other threads that match for this connection match every event so far.
+    pub(super) async fn catch_up_elsewhere(&self) {
+        let is_elsewhere = |lane: &LaneId| *lane != self.hub.lane;
+        for lane in self.connection(|connection| connection.census.lanes().filter(is_elsewhere).collect::<Vec<_>>()) {
+            self.ask(self.worker_on(lane), |hub, state, _| _ = hub.catch_up(state)).await;
+        }
+    }
+
+    /// A replacement is made where the old one is matched, so that no event falls between them.
+    pub(super) async fn subscribe(
+        self,
+        subscriber: Subscriber,
+        terms: Terms,
+        replaced: Option<u32>,
+        opening: impl FnOnce(Seq) -> Vec<u8> + Send + 'static,
+    ) {
+        let (hub, id) = (&self.hub, subscriber.id().clone());
+        let number = hub.change(|state| match replaced {
+            None => state.outlets.add(self.index, id.clone(), terms),
+            Some(number) => {
+                // Earlier events are queued on the old terms.
+                hub.catch_up(state);
+                state.outlets.change(number, terms);
+                number
+            }
+        });
+        let seat = self.subscription(number, |subscription| subscription.seat);
+        if self.host(number) == hub.worker {
+            let (subscriber, old) =
+                (subscriber.to(Target::Queue(number)), if let Seat::Here(old) = seat { Some(old) } else { None });
+            let member = hub.change(|state| hub.seat(state, subscriber, |_| old, opening));
+            self.subscription(number, |subscription| subscription.seat = Seat::Here(member));
+        } else {
+            let errand = move |hub: &Hub, state: &mut State, courier: &Courier| {
+                let subscriber = subscriber.to(Target::Relay(courier.clone()));
+                hub.seat(state, subscriber, |matching| matching.guest(courier.connection, &id), opening);
+            };
+            self.ask(self.host(number), errand).await;
+        }
+        if replaced.is_some() {
+            self.reseat(vec![number]).await;
+        }
+    }
+
+    pub(super) async fn end(self, mut numbers: Vec<u32>, reason: GapReason) {
+        numbers.sort_by_cached_key(|&number| (self.host(number), number));
+        let groups: Vec<&[u32]> = numbers.chunk_by(|&left, &right| self.host(left) == self.host(right)).collect();
+        for (turn, step) in groups.into_iter().flat_map(|group| group.chunks(STEP_SUBSCRIPTIONS)).enumerate() {
+            if turn > 0 {
+                self.hub.take_turns().await;
+            }
+            if let Seat::Away(worker) = self.subscription(step[0], |subscription| subscription.seat) {
+                let ids = self.ids(step);
+                self.ask(worker, move |hub, state, courier| {
+                    hub.unseat(state, |matching| matching.guests(courier.connection, &ids))
+                })
+                .await;
+            } else {
+                let member = |&number: &u32| match self.subscription(number, |subscription| subscription.seat) {
+                    Seat::Here(member) => Some(member),
+                    Seat::Away(_) => None,
+                };
+                let members = step.iter().filter_map(member).collect();
+                self.hub.change(|state| self.hub.unseat(state, |_| members));
+            }
+            self.hub.change(|state| {
+                for &number in step {
+                    self.hub.broker.release(&state.outlets.subscriptions[number as usize].terms.claim);
+                    state.outlets.end(number, reason);
+                }
+            });
+        }
+    }
+
+    /// Gives each subscription that names no lane the one that its rules have now.
+    pub(super) async fn follow_rules(self) {
+        if self.connection(|connection| connection.census.following == 0) {
+            return;
+        }
+        let (edition, home) = (self.hub.broker.edition(), self.connection(|connection| connection.home));
+        let mut numbers = self.numbers();
+        numbers.retain(|&number| {
+            let old = self.subscription(number, |subscription| subscription.terms.clone());
+            let lane = edition.highest_lane(home, &old.follows);
+            let has_changed = !old.follows.is_empty() && lane != old.claim.lane;
+            if has_changed {
+                let claim = Claim { lane, worker: self.worker_on(lane), ..old.claim };
+                self.hub.broker.move_claim(&old.claim, &claim);
+                self.hub.change(|state| state.outlets.change(number, Terms { claim, ..old }));
+            }
+            has_changed
+        });
+        self.reseat(numbers).await;
+    }
+
+    /// Has these subscriptions matched by the threads that their terms name.
+    async fn reseat(&self, numbers: Vec<u32>) {
+        let way = |number| {
+            (self.host(number), self.subscription(number, |subscription| subscription.terms.claim.worker), number)
+        };
+        let mut ways: Vec<_> = numbers.into_iter().map(way).filter(|(from, to, _)| from != to).collect();
+        ways.sort_unstable();
+        let groups = ways.chunk_by(|left, right| (left.0, left.1) == (right.0, right.1));
+        for step in groups.flat_map(|group| group.chunks(STEP_SUBSCRIPTIONS)) {
+            let ((from, to, _), numbers): (_, Vec<u32>) = (step[0], step.iter().map(|way| way.2).collect());
+            self.make_guests(&numbers);
+            let ids = self.ids(&numbers);
+            self.ask(from, move |hub, state, courier| hub.pass_on(state, (courier.connection, &ids), to)).await;
+            numbers
+                .iter()
+                .for_each(|&number| self.subscription(number, |subscription| subscription.seat = Seat::Away(to)));
+        }
+        if ways.iter().any(|way| way.1 == self.hub.worker) {
+            self.settle_in();
+        }
+    }
+
+    /// Has the subscriptions that this thread matches sent through the relay.
+    fn make_guests(&self, numbers: &[u32]) {
+        self.hub.peek(|State { matching, outlets, .. }| {
+            for &number in numbers {
+                let seat = &mut outlets.subscriptions[number as usize].seat;
+                if let Seat::Here(member) = *seat {
+                    *seat = Seat::Away(self.hub.worker);
+                    matching.retarget(member, Target::Relay(outlets.connections[self.index].relay().courier()));
+                }
+            }
+        });
+    }
+
+    /// Before the connection moves to another thread.
+    pub(super) fn leave_seats(&self) {
+        // So that it comes back to this thread, if to this lane.
+        self.worker_on(self.hub.lane);
+        self.make_guests(&self.numbers());
+    }
+
+    /// Has the subscriptions that this thread matches queued directly again.
+    pub(super) fn settle_in(&self) {
+        if self.connection(|connection| connection.relay.is_none()) {
+            return;
+        }
+        let numbers = self.numbers();
+        self.hub.change(|state| {
+            self.hub.catch_up(state);
+            let State { matching, outlets, .. } = state;
+            let connection = &mut outlets.connections[self.index];
+            let (own, outputs) = (connection.id, connection.relay().take_all());
+            self.accept(outputs, outlets);
+            for number in numbers {
+                let Subscription { seat, id, .. } = &mut outlets.subscriptions[number as usize];
+                if *seat == Seat::Away(self.hub.worker)
+                    && let Some(member) = matching.guest(own, id)
+                {
+                    matching.retarget(member, Target::Queue(number));
+                    *seat = Seat::Here(member);
+                }
+            }
+        });
+    }
+}

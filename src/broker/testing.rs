@@ -1,0 +1,33 @@
+//! A broker without threads or sockets, and events for it, on a virtual clock.
+
+use std::sync::Arc;
+
+use super::Broker;
+use super::memory::Memory;
+use super::record::{Batch, Pace, Record, Run};
+use crate::Config;
+use crate::engine::{Source, first_positions};
+use crate::event::{LaneId, Moment, Seq, Timestamp};
+
+pub(super) const HIGH: LaneId = LaneId(0);
+pub(super) const NORMAL: LaneId = LaneId(1);
+pub(super) const LOW: LaneId = LaneId(2);
+
+pub(super) fn broker(config: &str) -> Arc<Broker> {
+    Broker::new(&Config::from_toml(config).unwrap(), String::new(), Vec::new(), std::sync::mpsc::channel().0, None).0
+}
+
+/// Empty events, each with its `seq` and the microsecond at which it arrived.
+pub(super) fn run_of(events: impl IntoIterator<Item = (u64, i64)>, memory: &Arc<Memory>) -> Run {
+    let record = |((seq, time), count): ((u64, i64), u32)| Record {
+        seq: Seq(seq),
+        time: Timestamp(time),
+        lane: NORMAL,
+        source: Source::Suppliers,
+        end: 2 * count,
+    };
+    let records: Box<[Record]> = events.into_iter().zip(1..).map(record).collect();
+    let (mask, text) = (first_positions(records.len()), b"{}".repeat(records.len()));
+    let origin = (Arc::default(), Pace::Free, Moment::default());
+    Run { batch: Arc::new(Batch::new((text, records, Box::default()), origin, memory)), mask }
+}

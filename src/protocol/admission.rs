@@ -1,0 +1,34 @@
+//! What a client declares of its load, and why that does not fit.
+
+use serde::Serialize;
+
+use crate::document::{Checked, Content, Item};
+
+/// Events in a thousand seconds, so that sums are exact.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Rate(pub(crate) u64);
+
+impl Rate {
+    pub(super) fn read(item: &Item) -> Checked<Self> {
+        match item.content {
+            Content::Number(number) if (0.001..=1e15).contains(&number.to_f64()) => {
+                Ok(Self((number.to_f64() * 1000.0).round() as u64))
+            }
+            _ => Err(item.problem("expected a number of events per second, from 0.001 to 1e15")),
+        }
+    }
+
+    pub(crate) fn per_second(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+}
+
+/// The figures in a `not_admitted` error about processor time. The shares are of one core.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Shortfall {
+    pub(crate) lane: String,
+    /// Of one event, or one delivery.
+    pub(crate) cost_micros: f64,
+    pub(crate) needed_percent: f64,
+    pub(crate) available_percent: f64,
+}
