@@ -31,6 +31,7 @@ impl Target {
             Self::AtMost(bound) => ("at most", bound, figure <= bound),
         };
         if !figure.is_nan() {
+            let bound = (bound * 1e3).round() / 1e3;
             println!("  => {what} = {figure:.3}; target {words} {bound}: {}", if is_met { "met" } else { "MISSED" });
         }
     }

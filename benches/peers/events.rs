@@ -2,6 +2,7 @@
 
 pub const BULK: &str = "sensor.temp";
 pub const URGENT: &str = "alarm.fire";
+pub const ROUTINE: &str = "meter.read";
 pub const HOSTS: usize = 1000;
 /// In every event once, and in no protocol's framing. Consumers count it, which costs the same
 /// for every server.
@@ -19,6 +20,17 @@ fn event(kind: &str, number: usize, key: usize, state: &str) -> String {
 
 pub fn host(number: usize) -> String {
     format!("pump{}{number:03}", char::from(MARK))
+}
+
+/// Distinct subscriptions that a bulk event fails only on their bound.
+pub fn near_misses(count: usize) -> String {
+    let command =
+        |n: usize| format!("SUB type == '{BULK}' and host == '{}' and value > {}\n", host(n % HOSTS), 100 + n / HOSTS);
+    (0..count).map(command).collect()
+}
+
+pub fn count(bytes: &[u8]) -> usize {
+    memchr::memchr_iter(MARK, bytes).count()
 }
 
 pub fn plain(kind: &str, count: usize) -> impl Iterator<Item = String> {

@@ -7,28 +7,35 @@ use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::Result;
-use crate::events::{BULK, MARK};
+use crate::events::{self, HOSTS};
 use crate::servers::{Kind, Server};
 
 /// Events in one write.
 const BLOCK: usize = 400;
-const READ_BYTES: usize = 256 << 10;
+pub const READ_BYTES: usize = 256 << 10;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Events in one server's framing, ready to write.
-pub struct Blocks(Vec<Vec<u8>>);
+pub struct Blocks {
+    topic: &'static str,
+    blocks: Vec<Vec<u8>>,
+}
 
 impl Blocks {
     /// The number of `events` must be a multiple of [`BLOCK`].
-    pub fn new(kind: Kind, events: impl Iterator<Item = String>) -> Self {
-        let framed: Vec<Vec<u8>> = events.map(|event| kind.publication(BULK, &event)).collect();
+    pub fn new(kind: Kind, topic: &'static str, events: impl Iterator<Item = String>) -> Self {
+        let framed: Vec<Vec<u8>> = events.map(|event| kind.publication(topic, &event)).collect();
         let blocks: Vec<Vec<u8>> = framed.chunks(BLOCK).map(<[Vec<u8>]>::concat).collect();
-        assert!(blocks.iter().all(|block| memchr::memchr_iter(MARK, block).count() == BLOCK));
-        Self(blocks)
+        assert!(blocks.iter().all(|block| events::count(block) == BLOCK));
+        Self { topic, blocks }
+    }
+
+    pub fn plain(kind: Kind, topic: &'static str) -> Self {
+        Self::new(kind, topic, events::plain(topic, 4 * HOSTS))
     }
 
     pub fn events(&self) -> u64 {
-        (self.0.len() * BLOCK) as u64
+        (self.blocks.len() * BLOCK) as u64
     }
 }
 
@@ -44,11 +51,22 @@ pub struct Load<'a> {
     pub warm_up: u64,
 }
 
+/// How a load fared after its warm-up.
+pub struct Flow {
+    /// Deliveries per second.
+    pub rate: f64,
+    /// The longest that the slowest consumer went without an event.
+    pub longest_pause: Duration,
+}
+
 struct Progress {
     sent: u64,
     received: Vec<u64>,
     /// When the slowest consumer had had the warm-up, and how many events by then.
     warm: Option<(Instant, u64)>,
+    /// When the slowest consumer last had an event, once it was warm.
+    advanced: Option<Instant>,
+    longest_pause: Duration,
     stopping: bool,
 }
 
@@ -60,6 +78,11 @@ struct Shared {
 impl Progress {
     fn slowest(&self) -> u64 {
         self.received.iter().copied().min().unwrap_or(0)
+    }
+
+    fn end_pause(&mut self, now: Instant) {
+        let pause = self.advanced.replace(now).map_or(Duration::ZERO, |before| now - before);
+        self.longest_pause = self.longest_pause.max(pause);
     }
 }
 
@@ -75,13 +98,30 @@ impl Shared {
     }
 }
 
-impl Load<'_> {
-    /// Keeps the load up while `meanwhile` runs, and checks that every event arrives. Returns
-    /// deliveries per second, and what `meanwhile` did.
-    pub fn run<T>(self, server: &Server, meanwhile: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
-        let consumers = (0..self.consumers).map(|_| server.consumer(self.lane, BULK)).collect::<Result<Vec<_>>>()?;
+impl<'a> Load<'a> {
+    /// One supplier and one consumer.
+    pub fn single(blocks: &'a Blocks, lane: &'a str, window: u64) -> Self {
+        Self { blocks, lane, suppliers: 1, consumers: 1, window, warm_up: blocks.events() }
+    }
+
+    pub fn flood(blocks: &'a Blocks, lane: &'a str) -> Self {
+        Self { suppliers: 4, consumers: 4, ..Self::single(blocks, lane, 100_000) }
+    }
+
+    /// Keeps the load up while `meanwhile` runs, and checks that every event arrives. Also returns
+    /// what `meanwhile` did.
+    pub fn run<T>(self, server: &Server, meanwhile: impl FnOnce() -> Result<T>) -> Result<(Flow, T)> {
+        let consumers =
+            (0..self.consumers).map(|_| server.consumer(self.lane, self.blocks.topic)).collect::<Result<Vec<_>>>()?;
         let suppliers = (0..self.suppliers).map(|_| server.supplier(self.lane)).collect::<Result<Vec<_>>>()?;
-        let progress = Mutex::new(Progress { sent: 0, received: vec![0; self.consumers], warm: None, stopping: false });
+        let progress = Mutex::new(Progress {
+            sent: 0,
+            received: vec![0; self.consumers],
+            warm: None,
+            advanced: None,
+            longest_pause: Duration::ZERO,
+            stopping: false,
+        });
         let shared = &Shared { progress, changed: Condvar::new() };
         std::thread::scope(|scope| {
             for (index, stream) in consumers.iter().enumerate() {
@@ -100,16 +140,21 @@ impl Load<'_> {
         })
     }
 
-    fn measure<T>(self, shared: &Shared, meanwhile: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
+    fn measure<T>(self, shared: &Shared, meanwhile: impl FnOnce() -> Result<T>) -> Result<(Flow, T)> {
         let (start, before) =
             shared.when(|progress| progress.warm.is_some(), |progress| progress.warm)?.ok_or("no warm-up")?;
         let outcome = meanwhile()?;
-        let (end, after) = shared.when(|_| true, |progress| (Instant::now(), progress.slowest()))?;
-        Ok(((after - before) as f64 * self.consumers as f64 / (end - start).as_secs_f64(), outcome))
+        let measure = |progress: &mut Progress| {
+            let end = Instant::now();
+            progress.end_pause(end);
+            let deliveries = (progress.slowest() - before) as f64 * self.consumers as f64;
+            Flow { rate: deliveries / (end - start).as_secs_f64(), longest_pause: progress.longest_pause }
+        };
+        Ok((shared.when(|_| true, measure)?, outcome))
     }
 
     fn supply(self, mut stream: &TcpStream, shared: &Shared) -> Result<()> {
-        for block in self.blocks.0.iter().cycle() {
+        for block in self.blocks.blocks.iter().cycle() {
             let has_room = |progress: &Progress| {
                 progress.stopping || progress.sent + BLOCK as u64 <= progress.slowest() + self.window
             };
@@ -129,13 +174,15 @@ impl Load<'_> {
     fn consume(self, mut stream: &TcpStream, index: usize, shared: &Shared) {
         let mut buffer = vec![0; READ_BYTES];
         while let Ok(length @ 1..) = stream.read(&mut buffer) {
-            let count = memchr::memchr_iter(MARK, &buffer[..length]).count() as u64;
+            let count = events::count(&buffer[..length]) as u64;
             let mut progress = shared.progress.lock().expect("no thread panics");
             let before = progress.slowest();
             progress.received[index] += count;
             let slowest = progress.slowest();
-            if slowest >= self.warm_up {
-                progress.warm.get_or_insert_with(|| (Instant::now(), slowest));
+            if slowest >= self.warm_up && slowest > before {
+                let now = Instant::now();
+                progress.warm.get_or_insert((now, slowest));
+                progress.end_pause(now);
             }
             let has_news = slowest / BLOCK as u64 > before / BLOCK as u64;
             drop(progress);

@@ -2,43 +2,25 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::{Command, Stdio};
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use crate::events::{self, MARK, URGENT};
+use crate::events::{self, URGENT};
+use crate::latencies::Latencies;
+use crate::scheduling::{become_realtime, sleep_until};
 use crate::servers::{Kind, Server};
 use crate::{Result, wire};
 
 const PERIOD: Duration = Duration::from_millis(1);
+/// Five minutes' worth.
+const MOST_EVENTS: usize = 300_000;
 
 /// The two ends of a way for urgent events.
 pub struct Probe {
     supplier: TcpStream,
     consumer: TcpStream,
     publication: Vec<u8>,
-}
-
-/// Microseconds, sorted.
-pub struct Latencies(Vec<f64>);
-
-impl Latencies {
-    fn new(latencies: impl Iterator<Item = Duration>) -> Self {
-        let mut micros: Vec<f64> = latencies.map(|latency| latency.as_secs_f64() * 1e6).collect();
-        micros.sort_by(f64::total_cmp);
-        Self(micros)
-    }
-
-    pub fn percentile(&self, percent: usize) -> f64 {
-        self.0[self.0.len() * percent / 100]
-    }
-}
-
-/// Gives the calling thread `SCHED_FIFO`, so that the load cannot delay the measuring itself.
-pub fn become_realtime() -> bool {
-    let Ok(thread) = std::fs::read_link("/proc/thread-self") else { return false };
-    let mut chrt = Command::new("chrt");
-    chrt.args(["--fifo", "--pid", "90"]).arg(thread.file_name().unwrap_or_default()).stderr(Stdio::null());
-    chrt.status().is_ok_and(|status| status.success())
 }
 
 fn publication(kind: Kind) -> Vec<u8> {
@@ -49,7 +31,7 @@ fn publication(kind: Kind) -> Vec<u8> {
 fn receive(mut consumer: &TcpStream) -> Result<usize> {
     let mut buffer = [0; 8192];
     match consumer.read(&mut buffer) {
-        Ok(length @ 1..) => Ok(memchr::memchr_iter(MARK, &buffer[..length]).count()),
+        Ok(length @ 1..) => Ok(events::count(&buffer[..length])),
         outcome => Err(format!("an urgent event was lost: {outcome:?}").into()),
     }
 }
@@ -91,33 +73,49 @@ impl Probe {
 
     /// Sends at 1 kHz without waiting, and fails unless every event arrives.
     pub fn steady(&self, length: Duration) -> Result<Latencies> {
-        let count = (length.as_nanos() / PERIOD.as_nanos()) as usize;
-        let ready = std::sync::Barrier::new(2);
+        Ok(self.during(length, || Ok(()))?.0)
+    }
+
+    /// The same from the start of `work` to its end, and for at least `length`.
+    pub fn during<T>(&self, length: Duration, work: impl FnOnce() -> Result<T>) -> Result<(Latencies, T)> {
+        let least = (length.as_nanos() / PERIOD.as_nanos()) as usize;
+        // The sender lowers `count` before it sends the last event.
+        let (ready, is_done, count) = (Barrier::new(3), AtomicBool::new(false), AtomicUsize::new(MOST_EVENTS));
         std::thread::scope(|scope| {
-            let sending = scope.spawn(|| {
+            let sending = scope.spawn(|| -> Result<Vec<Instant>> {
                 become_realtime();
                 ready.wait();
-                let start = Instant::now();
-                let send = |turn: usize| {
-                    std::thread::sleep((start + PERIOD * turn as u32).saturating_duration_since(Instant::now()));
-                    let now = Instant::now();
-                    (&self.supplier).write_all(&self.publication).map(|()| now)
-                };
-                (0..count).map(send).collect::<std::io::Result<Vec<Instant>>>()
+                let (start, mut departures) = (Instant::now(), Vec::with_capacity(MOST_EVENTS));
+                for turn in 1..=MOST_EVENTS {
+                    sleep_until(start + PERIOD * turn as u32);
+                    let is_last = turn >= least && is_done.load(Ordering::SeqCst);
+                    if is_last {
+                        count.store(turn, Ordering::SeqCst);
+                    }
+                    departures.push(Instant::now());
+                    (&self.supplier).write_all(&self.publication)?;
+                    if is_last {
+                        return Ok(departures);
+                    }
+                }
+                Err("the work outlasted the probe".into())
             });
             let receiving = scope.spawn(|| -> Result<Vec<Instant>> {
                 become_realtime();
                 ready.wait();
-                let mut arrivals = Vec::with_capacity(count);
-                while arrivals.len() < count {
+                let mut arrivals = Vec::with_capacity(MOST_EVENTS);
+                while arrivals.len() < count.load(Ordering::SeqCst) {
                     let came = receive(&self.consumer)?;
                     arrivals.extend(std::iter::repeat_n(Instant::now(), came));
                 }
                 Ok(arrivals)
             });
+            ready.wait();
+            let outcome = work();
+            is_done.store(true, Ordering::SeqCst);
             let (sent, arrived) =
                 (sending.join().expect("no thread panics")?, receiving.join().expect("no thread panics")?);
-            Ok(Latencies::new(sent.iter().zip(&arrived).map(|(sent, arrived)| *arrived - *sent)))
+            Ok((Latencies::new(sent.iter().zip(&arrived).map(|(sent, arrived)| *arrived - *sent)), outcome?))
         })
     }
 }

@@ -1,12 +1,12 @@
 //! Collects runs, and prints medians and ratios.
 
 use crate::runs::{Runs, Target};
-use crate::servers::Kind;
+use crate::servers::{Contestant, Kind};
 
 /// One quantity, for several contestants.
 pub struct Figures {
     title: &'static str,
-    runs: Vec<(&'static str, Runs)>,
+    runs: Vec<(String, Runs)>,
 }
 
 impl Figures {
@@ -14,27 +14,29 @@ impl Figures {
         Self { title, runs: Vec::new() }
     }
 
-    pub fn add(&mut self, name: &'static str, figure: f64) {
-        let at = self.runs.iter().position(|(known, _)| *known == name).unwrap_or(self.runs.len());
-        self.runs.extend((at == self.runs.len()).then(|| (name, Runs::default())));
+    pub fn add(&mut self, name: &str, figure: f64) {
+        let at = self.runs.iter().position(|(known, _)| known == name).unwrap_or(self.runs.len());
+        self.runs.extend((at == self.runs.len()).then(|| (name.to_owned(), Runs::default())));
         self.runs[at].1.add(figure);
     }
 
     /// NaN for one that did not run.
     pub fn median(&self, name: &str) -> f64 {
-        let runs = self.runs.iter().find(|(known, _)| *known == name);
+        let runs = self.runs.iter().find(|(known, _)| known == name);
         runs.map_or(f64::NAN, |(_, runs)| runs.median())
     }
 
-    /// The peer with the highest median, or with the lowest.
-    pub fn best_peer(&self, higher_is_better: bool) -> &'static str {
+    /// The name of the one with the highest median, or with the lowest.
+    pub fn best(&self, among: [Contestant; 3], higher_is_better: bool) -> String {
         let sign = if higher_is_better { 1.0 } else { -1.0 };
-        let score = |name: &&str| sign * self.median(name);
-        Kind::PEERS
-            .map(Kind::name)
-            .into_iter()
-            .max_by(|left, right| score(left).total_cmp(&score(right)))
-            .unwrap_or_default()
+        let score = |name: &String| sign * self.median(name);
+        let names = among.map(Contestant::name).into_iter();
+        names.max_by(|left, right| score(left).total_cmp(&score(right))).unwrap_or_default()
+    }
+
+    /// The best of the peers at ordinary priority.
+    pub fn best_peer(&self, higher_is_better: bool) -> String {
+        self.best(Kind::PEERS.map(Kind::ordinary), higher_is_better)
     }
 
     pub fn print(&self) {

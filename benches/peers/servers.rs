@@ -1,13 +1,15 @@
 //! Starts each server with its best fair settings, and reads its use of the machine.
 
 use std::net::{TcpListener, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::Result;
+use crate::{Result, scheduling};
+
+const SETTINGS_FILE: &str = "settings";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -17,11 +19,21 @@ pub enum Kind {
     Mosquitto,
 }
 
+/// A server, and how it is scheduled.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Contestant {
+    pub kind: Kind,
+    /// `SCHED_FIFO`, for harken's lane `high` or for the whole of a peer.
+    pub realtime: bool,
+}
+
 pub struct Server {
     pub kind: Kind,
     pub port: u16,
     process: Child,
-    _folder: TempDir,
+    /// The configuration, less what a workload adds.
+    settings: String,
+    folder: TempDir,
 }
 
 /// Debian keeps two of the servers in a folder that is not on a user's path.
@@ -45,6 +57,14 @@ impl Kind {
         }
     }
 
+    pub const fn ordinary(self) -> Contestant {
+        Contestant { kind: self, realtime: false }
+    }
+
+    pub const fn realtime(self) -> Contestant {
+        Contestant { kind: self, realtime: true }
+    }
+
     /// No peer logs, stores, or drops a consumer within the load's bound on events in flight.
     fn settings(self, port: u16) -> String {
         match self {
@@ -62,30 +82,74 @@ impl Kind {
     }
 }
 
-impl Server {
-    /// `more` is added to the configuration.
-    pub fn start(kind: Kind, more: &str) -> Result<Self> {
+impl Contestant {
+    pub fn name(self) -> String {
+        let scheduling = match self {
+            Self { realtime: false, .. } => "",
+            Self { kind: Kind::Harken, .. } => ", realtime",
+            _ => ", chrt -f 50",
+        };
+        format!("{}{scheduling}", self.kind.name())
+    }
+
+    /// `more` is added to the configuration. For harken, keys that precede its first table are `high`'s.
+    pub fn start(self, more: &str) -> Result<Server> {
+        let Self { kind, realtime } = self;
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let folder = tempfile::tempdir()?;
-        let file = folder.path().join("settings");
-        std::fs::write(&file, kind.settings(port) + more)?;
+        let (file, mut settings) = (folder.path().join(SETTINGS_FILE), kind.settings(port));
+        if kind == Kind::Harken {
+            settings += &format!("[lane.high]\nrealtime = {realtime}\n");
+        }
+        std::fs::write(&file, format!("{settings}{more}"))?;
         let (program, arguments): (PathBuf, &[&str]) = match kind {
             Kind::Harken => (env!("CARGO_BIN_EXE_harken").into(), &["serve", "-c"]),
             Kind::Nats => (find("nats-server")?, &["-c"]),
             Kind::Redis => (find("redis-server")?, &[]),
             Kind::Mosquitto => (find("mosquitto")?, &["-c"]),
         };
-        let mut command = Command::new(program);
+        let is_wrapped = realtime && kind != Kind::Harken;
+        let mut command = Command::new(if is_wrapped { Path::new("chrt") } else { &program });
+        if is_wrapped {
+            command.args(["-f", "50"]).arg(&program);
+        }
         command.args(arguments).arg(file).current_dir(folder.path()).stdout(Stdio::null()).stderr(Stdio::null());
-        let mut server = Self { kind, port, process: command.spawn()?, _folder: folder };
+        let mut server = Server { kind, port, process: command.spawn()?, settings, folder };
         let deadline = Instant::now() + Duration::from_secs(10);
         while TcpStream::connect(("127.0.0.1", port)).is_err() {
             if server.process.try_wait()?.is_some() || Instant::now() > deadline {
-                return Err(format!("{} did not start", kind.name()).into());
+                return Err(format!("{} did not start", self.name()).into());
             }
             std::thread::sleep(Duration::from_millis(5));
         }
+        if realtime && kind == Kind::Harken && server.status()?["lanes"][0]["realtime"] != true {
+            return Err("harken was refused real-time priority".into());
+        }
         Ok(server)
+    }
+}
+
+impl Server {
+    /// At ordinary priority.
+    pub fn start(kind: Kind, more: &str) -> Result<Self> {
+        kind.ordinary().start(more)
+    }
+
+    /// Replaces what was added to the configuration, for a reload to find.
+    pub fn reconfigure(&self, more: &str) -> Result<()> {
+        Ok(std::fs::write(self.folder.path().join(SETTINGS_FILE), format!("{}{more}", self.settings))?)
+    }
+
+    /// The folders of its threads in `/proc`.
+    fn threads(&self) -> Result<Vec<PathBuf>> {
+        std::fs::read_dir(format!("/proc/{}/task", self.process.id()))?.map(|thread| Ok(thread?.path())).collect()
+    }
+
+    /// The processor time that the thread of one of harken's lanes has had.
+    pub fn lane_time(&self, lane: &str) -> Result<Duration> {
+        let name = format!("lane-{lane}\n");
+        let is_lane = |thread: &PathBuf| std::fs::read_to_string(thread.join("comm")).is_ok_and(|comm| comm == name);
+        scheduling::processor_time(&self.threads()?.into_iter().find(is_lane).ok_or("the lane has no thread")?)
     }
 
     pub fn resident_mebibytes(&self) -> Result<f64> {
@@ -95,8 +159,8 @@ impl Server {
     /// How often any of its threads has been switched to.
     pub fn context_switches(&self) -> Result<f64> {
         let mut switches = 0.0;
-        for thread in std::fs::read_dir(format!("/proc/{}/task", self.process.id()))? {
-            let status = std::fs::read_to_string(thread?.path().join("status"))?;
+        for thread in self.threads()? {
+            let status = std::fs::read_to_string(thread.join("status"))?;
             switches += figure(&status, "voluntary_ctxt_switches:") + figure(&status, "nonvoluntary_ctxt_switches:");
         }
         Ok(switches)

@@ -1,14 +1,18 @@
 //! The little of each protocol that publishing and subscribing need.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
+
+use serde_json::Value;
 
 use crate::Result;
 use crate::servers::{Kind, Server};
 
 const PATIENCE: Duration = Duration::from_secs(30);
+/// How harken's reply to `SUB` begins.
+pub const SUBSCRIBED: &str = r#"{"ok":"SUB""#;
 
 fn resp(words: &[&str]) -> Vec<u8> {
     let words: String = words.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())).collect();
@@ -41,12 +45,43 @@ pub fn ask(stream: &mut TcpStream, request: &[u8], reply: &[u8]) -> Result<Vec<u
     Ok(answer)
 }
 
+/// Sends all `commands` without waiting, and checks that each reply begins with `expected`.
+pub fn pipeline(mut stream: &TcpStream, commands: &str, expected: &str) -> Result<()> {
+    let mut replies = BufReader::new(stream).lines();
+    std::thread::scope(|scope| {
+        scope.spawn(move || stream.write_all(commands.as_bytes()));
+        commands.lines().try_for_each(|_| match replies.next().transpose()? {
+            Some(reply) if reply.starts_with(expected) => Ok(()),
+            other => Err(format!("expected {expected}, got {other:?}").into()),
+        })
+    })
+}
+
+/// Gives harken a command, on a connection that gets nothing but replies.
+pub fn command(mut stream: &TcpStream, line: &str) -> Result<Value> {
+    stream.write_all(format!("{line}\n").as_bytes())?;
+    let mut reply = String::new();
+    BufReader::new(stream).read_line(&mut reply)?;
+    let reply: Value = serde_json::from_str(&reply)?;
+    if reply["ok"].is_string() { Ok(reply) } else { Err(format!("{line} failed: {reply}").into()) }
+}
+
+/// The counter at a JSON pointer.
+pub fn counter(status: &Value, path: &str) -> Result<u64> {
+    Ok(status.pointer(path).and_then(Value::as_u64).ok_or_else(|| format!("STATUS has no {path}"))?)
+}
+
 pub fn connect(port: u16) -> Result<TcpStream> {
     let stream = TcpStream::connect(("127.0.0.1", port))?;
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.set_write_timeout(Some(PATIENCE))?;
     Ok(stream)
+}
+
+/// harken's nearest to a topic. Every event of that type passes.
+pub fn filter(topic: &str) -> String {
+    format!("type == \"{topic}\" and value > 70")
 }
 
 impl Kind {
@@ -93,7 +128,7 @@ impl Server {
     pub fn consumer(&self, lane: &str, topic: &str) -> Result<TcpStream> {
         let mut stream = self.client(lane)?;
         let (request, reply): (Vec<u8>, &[u8]) = match self.kind {
-            Kind::Harken => (format!("SUB type == \"{topic}\" and value > 70\nPING\n").into(), b"{\"ok\":\"PING\"}\n"),
+            Kind::Harken => (format!("SUB {}\nPING\n", filter(topic)).into(), b"{\"ok\":\"PING\"}\n"),
             Kind::Nats => (format!("SUB {topic} 1\r\nPING\r\n").into(), b"PONG\r\n"),
             Kind::Redis => (resp(&["SUBSCRIBE", topic]), b":1\r\n"),
             Kind::Mosquitto => {
@@ -105,7 +140,7 @@ impl Server {
     }
 
     /// harken's `STATUS`.
-    pub fn status(&self) -> Result<serde_json::Value> {
-        Ok(serde_json::from_slice(&ask(&mut connect(self.port)?, b"STATUS {\"limit\":0}\n", b"\n")?)?)
+    pub fn status(&self) -> Result<Value> {
+        command(&connect(self.port)?, r#"STATUS {"limit":0}"#)
     }
 }

@@ -1,22 +1,24 @@
-//! The workloads and their targets. Each run has a newly started server, and the servers take turns.
+//! The list of workloads, and those that measure speed and size.
+//!
+//! Each run has a newly started server, and the servers take turns.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Read;
 use std::net::{Shutdown, TcpStream};
 use std::time::{Duration, Instant};
 
-use crate::events::{self, BULK, HOSTS};
+use crate::events::{self, BULK};
 use crate::load::{Blocks, Load};
-use crate::probe::{self, Probe};
+use crate::probe::Probe;
 use crate::report::Figures;
 use crate::runs::Target::{AtLeast, AtMost};
 use crate::servers::{Kind, Server};
-use crate::{Result, wire};
+use crate::settings::Settings;
+use crate::{Result, budget, chores, costly, echo, flood, wire};
 
 const HARKEN: &str = "harken";
 const CROWDED: &str = "harken, 100,000 subscriptions";
 const SEQUENCE: &str = "harken, sequence";
 const HARDER: &str = "harken, harder sequence";
-const RELAY: &str = "idle byte relay";
 const CROWD: usize = 100_000;
 const IDLE_CONNECTIONS: usize = 10_000;
 const RULE: &str = r#"
@@ -41,15 +43,18 @@ pub enum Workload {
     Latency,
     /// Urgent events under a flood
     Flood,
+    /// The same with two CPU hogs
+    Hogs,
+    /// The same during reloads, subscribes, expiry and STATUS
+    Chores,
+    /// A flood on a real-time lane that has a budget
+    Budget,
+    /// Urgent events beside a costly regex or a wide fan-out
+    Costly,
+    /// The RTEC experiment: events that a second client sends back
+    Echo,
     /// Memory and wake-ups without traffic
     Idle,
-}
-
-pub struct Settings {
-    pub rounds: u32,
-    pub length: Duration,
-    pub window: u64,
-    pub alone: bool,
 }
 
 impl Workload {
@@ -60,25 +65,25 @@ impl Workload {
             Self::Crowd => settings.crowd(),
             Self::Sequence => settings.sequence(),
             Self::Latency => settings.latency(),
-            Self::Flood => settings.flood(),
+            Self::Flood => flood::beside_peers(settings),
+            Self::Hogs => flood::beside_hogs(settings),
+            Self::Chores => chores::run(settings),
+            Self::Budget => budget::run(settings),
+            Self::Costly => costly::run(settings),
+            Self::Echo => echo::run(settings),
             Self::Idle => settings.idle(),
         }
     }
 }
 
-fn plain(kind: Kind) -> Blocks {
-    Blocks::new(kind, events::plain(BULK, 4 * HOSTS))
-}
-
 impl Settings {
     /// Every server once per round.
     fn turns(&self) -> impl Iterator<Item = Kind> {
-        let kinds = [Kind::Harken].into_iter().chain(Kind::PEERS).take(if self.alone { 1 } else { usize::MAX });
-        (0..self.rounds).flat_map(move |_| kinds.clone())
+        (0..self.rounds).flat_map(|_| self.kinds())
     }
 
     fn load<'a>(&self, blocks: &'a Blocks, consumers: usize) -> Load<'a> {
-        Load { blocks, lane: "normal", suppliers: 1, consumers, window: self.window, warm_up: blocks.events() }
+        Load { consumers, ..Load::single(blocks, "normal", self.window) }
     }
 
     /// In millions a second.
@@ -87,11 +92,11 @@ impl Settings {
             std::thread::sleep(self.length);
             Ok(())
         };
-        Ok(load.run(server, wait)?.0 / 1e6)
+        Ok(load.run(server, wait)?.0.rate / 1e6)
     }
 
     fn plain_rate(&self, kind: Kind, consumers: usize) -> Result<f64> {
-        self.rate(&Server::start(kind, "")?, self.load(&plain(kind), consumers))
+        self.rate(&Server::start(kind, "")?, self.load(&Blocks::plain(kind, BULK), consumers))
     }
 
     fn throughput(&self, title: &'static str, consumers: usize) -> Result<()> {
@@ -100,7 +105,7 @@ impl Settings {
             rates.add(kind.name(), self.plain_rate(kind, consumers)?);
         }
         rates.print();
-        rates.compare(HARKEN, rates.best_peer(true), &AtLeast(2.0));
+        rates.compare(HARKEN, &rates.best_peer(true), &AtLeast(2.0));
         Ok(())
     }
 
@@ -109,17 +114,14 @@ impl Settings {
             "1 supplier, 1 consumer, beside subscriptions that fail only on their bound: million events/s",
         );
         let mut costs = Figures::new("those subscriptions");
-        let filter = |n: usize| {
-            format!("SUB type == '{BULK}' and host == '{}' and value > {}\n", events::host(n % HOSTS), 100 + n / HOSTS)
-        };
-        let commands: String = (0..CROWD).map(filter).collect();
+        let commands = events::near_misses(CROWD);
         for _ in 0..self.rounds {
             rates.add(HARKEN, self.plain_rate(Kind::Harken, 1)?);
             let server = Server::start(Kind::Harken, "")?;
             let (crowd, start) = (server.client("normal")?, Instant::now());
-            pipeline(&crowd, &commands, r#"{"ok":"SUB""#)?;
+            wire::pipeline(&crowd, &commands, wire::SUBSCRIBED)?;
             costs.add("seconds to add", start.elapsed().as_secs_f64());
-            rates.add(CROWDED, self.rate(&server, self.load(&plain(Kind::Harken), 1))?);
+            rates.add(CROWDED, self.rate(&server, self.load(&Blocks::plain(Kind::Harken, BULK), 1))?);
             costs.add("MiB in all", server.resident_mebibytes()?);
         }
         rates.print();
@@ -132,7 +134,7 @@ impl Settings {
 
     fn sequence(&self) -> Result<()> {
         let mut rates = Figures::new("1 supplier, 1 consumer; only harken also matches a sequence: million events/s");
-        let [stated, harder] = ["idle", "busy"].map(|filler| Blocks::new(Kind::Harken, events::cycles(filler)));
+        let [stated, harder] = ["idle", "busy"].map(|filler| Blocks::new(Kind::Harken, BULK, events::cycles(filler)));
         for kind in self.turns() {
             if kind == Kind::Harken {
                 rates.add(SEQUENCE, self.sequence_rate(&stated, b"PING\n")?);
@@ -142,7 +144,7 @@ impl Settings {
                 rates.add(kind.name(), self.plain_rate(kind, 1)?);
             }
         }
-        let best = rates.best_peer(true);
+        let best = &rates.best_peer(true);
         rates.print();
         rates.compare(SEQUENCE, best, &AtLeast(1.0));
         rates.note(HARDER, best);
@@ -179,41 +181,10 @@ impl Settings {
         let mut medians = Figures::new("one event in flight: median µs");
         for kind in self.turns() {
             let server = Server::start(kind, "")?;
-            medians.add(kind.name(), Probe::new(&server, "normal")?.one_at_a_time(self.length)?.percentile(50));
+            medians.add(kind.name(), Probe::new(&server, "normal")?.one_at_a_time(self.length)?.percentile(50.0));
         }
         medians.print();
-        medians.compare(HARKEN, medians.best_peer(false), &AtMost(1.25));
-        Ok(())
-    }
-
-    fn flood(&self) -> Result<()> {
-        if !std::thread::spawn(probe::become_realtime).join().unwrap_or(false) {
-            println!("\nnote: real-time priority was refused, so the flood delays the probe itself; run as root");
-        }
-        let mut tails = Figures::new("urgent events at 1 kHz, none lost, while 4 suppliers flood 4 consumers: p99 µs");
-        let mut rates = Figures::new("that flood: million deliveries/s");
-        for kind in self.turns() {
-            let (server, blocks) = (Server::start(kind, "")?, plain(kind));
-            let probe = Probe::new(&server, "high")?;
-            let load = Load { lane: "low", suppliers: 4, window: 100_000, ..self.load(&blocks, 4) };
-            let (rate, latencies) = load.run(&server, || probe.steady(self.length))?;
-            tails.add(kind.name(), latencies.percentile(99));
-            rates.add(kind.name(), rate / 1e6);
-            if kind == Kind::Harken {
-                drop(server);
-                tails.add(RELAY, Probe::through_relay()?.steady(self.length)?.percentile(99));
-            }
-        }
-        let best = tails.best_peer(false);
-        tails.print();
-        tails.compare(HARKEN, best, &AtMost(0.2));
-        if 1.5 * tails.median(RELAY) > 0.2 * tails.median(best) {
-            println!("  the machine's noise is the floor, so this may stand in for the above:");
-            tails.compare(HARKEN, RELAY, &AtMost(1.5));
-        }
-        rates.print();
-        rates.compare(HARKEN, best, &AtLeast(1.0));
-        rates.note(HARKEN, rates.best_peer(true));
+        medians.compare(HARKEN, &medians.best_peer(false), &AtMost(1.25));
         Ok(())
     }
 
@@ -237,16 +208,4 @@ impl Settings {
             .judge(&format!("wake-ups in {:?}", self.length * self.rounds), server.context_switches()? - switches);
         Ok(())
     }
-}
-
-/// Sends all `commands` without waiting, and checks that each reply begins with `expected`.
-fn pipeline(mut stream: &TcpStream, commands: &str, expected: &str) -> Result<()> {
-    let mut replies = BufReader::new(stream).lines();
-    std::thread::scope(|scope| {
-        scope.spawn(move || stream.write_all(commands.as_bytes()));
-        commands.lines().try_for_each(|_| match replies.next().transpose()? {
-            Some(reply) if reply.starts_with(expected) => Ok(()),
-            other => Err(format!("expected {expected}, got {other:?}").into()),
-        })
-    })
 }
