@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod demo;
 mod explain;
+mod figures;
 mod input;
 mod publish;
 mod reload;
@@ -13,6 +14,8 @@ mod status;
 mod subscribe;
 mod table;
 mod test;
+mod top;
+mod values;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -54,6 +57,8 @@ enum Command {
     Schema,
     /// Show a daemon's lanes, rules, consumers, queues and losses
     Status(status::Status),
+    /// Watch each lane's load, latency and missed deadlines
+    Top(top::Top),
     /// Start a daemon with the example rules, play a scenario and show the matches
     Demo,
     /// Measure a running daemon
@@ -159,6 +164,7 @@ pub fn main() -> ExitCode {
         Command::Reload(command) => block_on(command.run()),
         Command::Schema => writeln!(io::stdout(), "{:#}", crate::config::schema()).map_err(Exit::from),
         Command::Status(command) => block_on(command.run()),
+        Command::Top(command) => block_on(command.run()),
         Command::Demo => block_on(demo::run()),
         Command::Bench(command) => command.run(),
     };

@@ -1,16 +1,18 @@
 //! `harken pub`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::Args;
 use jiff::tz::TimeZone;
 use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
 
 use super::input::{Consumer, Faults, Input, Place};
-use super::{Exit, Outcome, Remote, say};
-use crate::Client;
+use super::{Exit, Outcome, Remote, say, values};
 use crate::event::text::counted;
 use crate::event::{EventBuffer, Json};
+use crate::{Client, ClientOptions};
 
 /// Reads that may wait for the daemon.
 const QUEUED_CHUNKS: usize = 16;
@@ -18,7 +20,9 @@ const QUEUED_CHUNKS: usize = 16;
 const WINDOW_EVENTS: usize = 50_000;
 /// Over UDP, the bytes between two `SYNC`s: few enough for a socket buffer of the usual size.
 const UDP_WINDOW_BYTES: usize = 32 << 10;
-const IDLE_SYNC: std::time::Duration = std::time::Duration::from_secs(10);
+const IDLE_SYNC: Duration = Duration::from_secs(10);
+/// With `--rate`, the most lost time that is made up for. The daemon allows a good deal more.
+const CATCH_UP: Duration = Duration::from_millis(10);
 
 #[derive(Args)]
 pub(super) struct Publish {
@@ -27,6 +31,12 @@ pub(super) struct Publish {
     /// Publish this JSON object; may be given several times
     #[arg(short, long = "event", value_name = "JSON", conflicts_with_all = ["files", "format"])]
     events: Vec<String>,
+    /// Reserve this many events per second, and keep to that
+    #[arg(long, value_name = "EVENTS", value_parser = values::rate)]
+    rate: Option<f64>,
+    /// Use the lowest lane that serves this deadline
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    deadline: Option<Duration>,
     #[command(flatten)]
     remote: Remote,
 }
@@ -66,6 +76,8 @@ impl Consumer for Reader {
 
 struct Sender {
     client: Client,
+    /// With `--rate`: the time between two events, and when the next is due.
+    pace: Option<(Duration, Instant)>,
     /// Of the events since the last `SYNC`.
     places: Vec<Place>,
     bytes: usize,
@@ -77,11 +89,25 @@ struct Sender {
 
 impl Sender {
     async fn send(&mut self, place: Place, json: &[u8]) -> Outcome {
+        self.wait_for_turn().await?;
         self.client.publish_valid(json).await.map_err(|error| self.interrupted(&error))?;
         self.places.push(place);
         self.bytes += json.len();
         let is_full = self.places.len() >= WINDOW_EVENTS || (self.client.is_udp() && self.bytes >= UDP_WINDOW_BYTES);
         if is_full { self.sync().await } else { Ok(()) }
+    }
+
+    async fn wait_for_turn(&mut self) -> Outcome {
+        let Some((gap, due)) = self.pace else { return Ok(()) };
+        while due > Instant::now() {
+            self.client.flush().await.map_err(|error| self.interrupted(&error))?;
+            sleep_until(due.min(Instant::now() + IDLE_SYNC)).await;
+            if due > Instant::now() {
+                self.sync().await?;
+            }
+        }
+        self.pace = Some((gap, due.max(Instant::now() - CATCH_UP) + gap));
+        Ok(())
     }
 
     async fn sync(&mut self) -> Outcome {
@@ -150,8 +176,11 @@ impl Sender {
 
 impl Publish {
     pub(super) async fn run(self) -> Outcome {
-        let client = self.remote.connect().await?;
-        let mut sender = Sender { client, places: Vec::new(), bytes: 0, confirmed: 0, accepted: 0, rejected: 0 };
+        let options = self.rate.into_iter().fold(self.remote.options(), ClientOptions::rate);
+        let options = self.deadline.into_iter().fold(options, ClientOptions::deadline);
+        let client = Client::connect_with(&self.remote.server, &options).await?;
+        let pace = self.rate.map(|rate| (Duration::from_secs_f64(rate.recip()), Instant::now()));
+        let mut sender = Sender { client, pace, places: Vec::new(), bytes: 0, confirmed: 0, accepted: 0, rejected: 0 };
         let mut faults = if self.events.is_empty() {
             sender.send_files(self.input).await
         } else {

@@ -2,17 +2,17 @@
 
 use std::io::{self, Write};
 
-use bytesize::ByteSize;
 use clap::Args;
 
+use super::figures::{headline, optional, percent, size, warnings};
 use super::table::table;
 use super::{Exit, Outcome, Remote, printable};
 use crate::engine::StateCounters;
-use crate::protocol::status::{self, Traffic};
+use crate::protocol::status::{self, LaneStatus, Traffic};
 
 /// The most rows of connections, and of subscriptions, in the table.
 const ROWS: usize = 20;
-const TRAFFIC: [&str; 5] = ["accepted", "rejected", "delivered", "lost", "queued"];
+const TRAFFIC: [&str; 6] = ["accepted", "rejected", "delivered", "late", "lost", "queued"];
 const STATE: [&str; 6] = ["matches", "keys", "state", "skipped", "evicted", "suppressed"];
 
 #[derive(Args)]
@@ -36,12 +36,15 @@ impl Status {
     }
 }
 
-fn size(bytes: usize) -> String {
-    ByteSize(bytes as u64).to_string()
+fn traffic(Traffic { accepted, rejected, delivered, late, lost, queued, .. }: Traffic) -> [String; 6] {
+    [accepted, rejected, delivered, late, lost, queued].map(|count| count.to_string())
 }
 
-fn traffic(traffic: Traffic) -> [String; 5] {
-    [traffic.accepted, traffic.rejected, traffic.delivered, traffic.lost, traffic.queued].map(|count| count.to_string())
+fn scheduling(lane: &LaneStatus) -> String {
+    let class = if lane.realtime { "real time".to_owned() } else { format!("nice {}", lane.nice) };
+    let cpus = lane.cpus.iter().map(usize::to_string).reduce(|all, cpu| format!("{all},{cpu}"));
+    let limits = [lane.budget_percent.map(percent), cpus.map(|cpus| format!("cpu {cpus}"))];
+    limits.into_iter().flatten().fold(class, |all, limit| format!("{all}, {limit}"))
 }
 
 fn state(state: Option<StateCounters>) -> [String; 6] {
@@ -61,24 +64,15 @@ fn state(state: Option<StateCounters>) -> [String; 6] {
 }
 
 fn report(status: &status::Status) -> String {
-    let uptime = jiff::SignedDuration::from_secs(status.uptime_seconds as i64);
-    let mut out = format!(
-        "harken {}, up {uptime:#}, seq {}, memory {} of {}, longest stall {} µs\n",
-        printable(&status.version),
-        status.seq.0,
-        size(status.memory_bytes),
-        size(status.memory_limit_bytes),
-        status.longest_stall_micros,
-    );
+    let mut out = headline(status);
     let listeners = status.listeners.iter().map(|listener| {
         vec![listener.url.clone(), listener.lane.clone(), listener.dropped.to_string(), listener.refused.to_string()]
     });
     out += &table(&[&["listener", "lane", "dropped", "refused"]], |column| column < 2, listeners);
     let lanes = status.lanes.iter().map(|lane| {
-        let scheduling = if lane.realtime { "real time".to_owned() } else { format!("nice {}", lane.nice) };
         let counts = [lane.priority.into(), lane.threads, lane.connections, lane.subscriptions]
             .map(|count: usize| count.to_string());
-        [&[lane.name.clone(), scheduling][..], &counts, &traffic(lane.traffic)].concat()
+        [&[lane.name.clone(), scheduling(lane)][..], &counts, &traffic(lane.traffic)].concat()
     });
     out +=
         &table(&[&["lane", "runs at", "priority", "threads", "clients", "subs"], &TRAFFIC], |column| column < 2, lanes);
@@ -86,8 +80,7 @@ fn report(status: &status::Status) -> String {
         status.rules.iter().map(|rule| [&[rule.name.clone(), rule.seen.to_string()][..], &state(rule.state)].concat());
     out += &table(&[&["rule", "seen"], &STATE], |column| column < 1, rules);
     let connections = status.connections.iter().take(ROWS).map(|connection| {
-        let [name, peer] =
-            [&connection.name, &connection.peer].map(|known| known.clone().unwrap_or_else(|| "-".to_owned()));
+        let [name, peer] = [&connection.name, &connection.peer].map(|known| optional(known.as_ref(), String::clone));
         let words = [connection.id.to_string(), name, peer, connection.door.clone(), connection.lane.clone()];
         [&words[..], &traffic(connection.traffic)].concat()
     });
@@ -96,14 +89,15 @@ fn report(status: &status::Status) -> String {
         let words = [
             found.connection.to_string(),
             found.id.clone(),
+            found.lane.clone(),
             (if found.paused { "paused" } else { "active" }).to_owned(),
         ];
-        let counts = [found.delivered, found.lost, found.queued].map(|count| count.to_string());
+        let counts = [found.delivered, found.late, found.lost, found.queued].map(|count| count.to_string());
         [&words[..], &counts, &[size(found.queued_bytes)], &state(found.state)[1..]].concat()
     });
     out += &table(
-        &[&["client", "subscription", "is", "delivered", "lost", "queued", "queue"], &STATE[1..]],
-        |column| column < 3,
+        &[&["client", "subscription", "lane", "is", "delivered", "late", "lost", "queued", "queue"], &STATE[1..]],
+        |column| column < 4,
         subscriptions,
     );
     out + &notes(status)
@@ -120,16 +114,7 @@ fn notes(status: &status::Status) -> String {
         let reasons: Vec<String> = status.closed.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
         notes.push(format!("closed connections: {}", reasons.join(", ")));
     }
-    for lane in &status.lanes {
-        let blocked = lane.blocked.then(|| "its suppliers are being held back".to_owned());
-        let missed = (lane.missed > 0).then(|| format!("it fell behind and missed {} events", lane.missed));
-        notes.extend(
-            [lane.warning.clone(), blocked, missed]
-                .into_iter()
-                .flatten()
-                .map(|note| format!("warning: lane {}: {note}", lane.name)),
-        );
-    }
+    notes.extend(warnings(status));
     let lines: String = notes.iter().map(|note| printable(note) + "\n").collect();
     if lines.is_empty() { lines } else { format!("\n{lines}") }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use tokio::io::Interest;
 
-use super::{Exit, Outcome, Remote, printable, say};
+use super::{Exit, Outcome, Remote, printable, say, values};
 use crate::config::{Limits, SourceFile};
 use crate::event::text::counted;
 use crate::protocol::Spec;
@@ -28,6 +28,9 @@ pub(super) struct Subscribe {
     /// A subscription in TOML, with the keys of SUB
     #[arg(long, value_name = "FILE")]
     spec: Option<PathBuf>,
+    /// Be told of deliveries that the daemon writes longer than this after their arrival
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    deadline: Option<Duration>,
     /// Stop after this many events
     #[arg(short = 'n', long, value_name = "COUNT")]
     count: Option<u64>,
@@ -65,6 +68,9 @@ impl Subscribe {
                 .map(|own| format!("({}) and ({source})", own.as_str().map_or(own.to_string(), str::to_owned)));
             subscription = subscription.with("where", both.unwrap_or_else(|| source.clone()));
         }
+        if let Some(deadline) = self.deadline {
+            subscription = subscription.with("deadline", format!("{}us", deadline.as_micros()));
+        }
         // A recording needs all that rules can read of an event, or `replay` could not give their results.
         if self.envelope && self.from == ["suppliers"] && !subscription.keys.contains_key("meta") {
             subscription = subscription.with("meta", true);
@@ -84,7 +90,7 @@ impl Subscribe {
             say(format!("subscribed at {}; waiting for events", self.remote.server));
         }
         let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-        let mut left = self.count.unwrap_or(u64::MAX);
+        let (mut left, mut was_late) = (self.count.unwrap_or(u64::MAX), false);
         while left > 0 {
             let message = match client.next_ready().transpose() {
                 Some(message) => message,
@@ -95,6 +101,10 @@ impl Subscribe {
             };
             match message {
                 Ok(Message::Delivery(delivery)) => {
+                    if std::mem::replace(&mut was_late, delivery.late) != delivery.late {
+                        out.flush()?;
+                        say(format!("{} from seq {}", if delivery.late { "late" } else { "on time" }, delivery.seq));
+                    }
                     out.write_all(if self.envelope { delivery.envelope() } else { delivery.event }.as_ref())?;
                     out.write_all(b"\n")?;
                     (position.seq, left) = (delivery.seq, left - 1);
@@ -138,7 +148,9 @@ impl Subscribe {
                     return Ok((client, now));
                 }
                 // The daemon no longer takes this subscription, and waiting will not change that.
-                Err(ClientError::Refused { code, message }) if code != "limit" => return Err(Exit::failed(message)),
+                Err(ClientError::Refused { code, message }) if code != "limit" => {
+                    return Err(Exit::failed(message));
+                }
                 Err(_) => {}
             }
         }

@@ -89,8 +89,9 @@ impl Parser {
             }
             let (seq, time) = count(object, "seq").zip(self.time.as_ref()).ok_or_else(unexpected)?;
             let event = Event::from_valid(line.slice(event.span()));
+            let late = object.get(b"late").is_some_and(|late| late.raw() == b"true");
             return Ok(Incoming::Delivery(
-                Delivery { sub, seq, time: time.1, event, line: line.clone() },
+                Delivery { sub, seq, time: time.1, event, late, line: line.clone() },
                 count(object, "n"),
             ));
         }

@@ -59,7 +59,7 @@ impl Client {
         Self::connect_with(url, &ClientOptions::default()).await
     }
 
-    /// Connects with a name, or on a lane.
+    /// Connects with a name, on a lane, or with a declared rate.
     pub async fn connect_with(url: &str, options: &ClientOptions) -> Result<Self, ClientError> {
         let address: Address = url.parse().map_err(ClientError::Url)?;
         if address.dialect != Dialect::Lines {
@@ -88,6 +88,9 @@ impl Client {
             ids_chosen: 0,
         };
         let mut hello = json!({"name": options.name, "lane": options.lane});
+        // JSON has no infinity, and `null` would be no rate at all.
+        options.rate.inspect(|&rate| hello["rate"] = json!(if rate.is_finite() { rate } else { f64::MAX }));
+        options.deadline.inspect(|deadline| hello["deadline"] = json!(format!("{}us", deadline.as_micros())));
         if client.is_udp() {
             let reply: serde_json::Value = client.request("HELLO", &" ".repeat(PADDED_HELLO_BYTES), COOKIE).await?;
             hello["cookie"] = reply["cookie"].clone();
@@ -169,6 +172,11 @@ impl Client {
     /// The daemon's reply to `STATUS`.
     pub async fn status(&mut self) -> Result<serde_json::Value, ClientError> {
         self.command("STATUS", if self.is_udp() { r#"{"limit":50}"# } else { "" }).await
+    }
+
+    /// The same, with at most `limit` connections and subscriptions.
+    pub(crate) async fn status_of(&mut self, limit: usize) -> Result<protocol::status::Status, ClientError> {
+        self.command("STATUS", &json!({"limit": limit}).to_string()).await
     }
 
     /// Has the daemon read its configuration again. If that is invalid the old one stays, and the

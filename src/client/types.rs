@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use serde_json::{Map, Value};
@@ -14,6 +14,8 @@ use crate::Event;
 pub struct ClientOptions {
     pub(super) name: Option<String>,
     pub(super) lane: Option<String>,
+    pub(super) rate: Option<f64>,
+    pub(super) deadline: Option<Duration>,
     pub(super) reset_on_close: bool,
 }
 
@@ -26,6 +28,17 @@ impl ClientOptions {
     /// The lane of this client's events and subscriptions. The default is the listener's.
     pub fn lane(self, lane: impl Into<String>) -> Self {
         Self { lane: Some(lane.into()), ..self }
+    }
+
+    /// Reserves the daemon's time for this many events a second, or fails to connect with the code
+    /// `not_admitted`. Beyond that rate the daemon slows a stream, and rejects datagrams.
+    pub fn rate(self, per_second: f64) -> Self {
+        Self { rate: Some(per_second), ..self }
+    }
+
+    /// Asks for the lowest lane that serves this deadline, or checks that [`lane`](Self::lane) does.
+    pub fn deadline(self, deadline: Duration) -> Self {
+        Self { deadline: Some(deadline), ..self }
     }
 
     /// For a client that only consumes. The daemon cannot tell an orderly close from a consumer
@@ -138,6 +151,8 @@ pub struct Delivery {
     pub time: SystemTime,
     /// The event.
     pub event: Event,
+    /// The daemon wrote it after the subscription's `deadline`.
+    pub late: bool,
     pub(super) line: Bytes,
 }
 

@@ -9,13 +9,15 @@ use crate::document::{Checked, Content, Item};
 pub(crate) struct Rate(pub(crate) u64);
 
 impl Rate {
+    pub(crate) const EXPECTED: &str = "expected a number of events per second, from 0.001 to 1e15";
+
+    pub(crate) fn new(per_second: f64) -> Option<Self> {
+        (0.001..=1e15).contains(&per_second).then(|| Self((per_second * 1000.0).round() as u64))
+    }
+
     pub(super) fn read(item: &Item) -> Checked<Self> {
-        match item.content {
-            Content::Number(number) if (0.001..=1e15).contains(&number.to_f64()) => {
-                Ok(Self((number.to_f64() * 1000.0).round() as u64))
-            }
-            _ => Err(item.problem("expected a number of events per second, from 0.001 to 1e15")),
-        }
+        let rate = if let Content::Number(number) = item.content { Self::new(number.to_f64()) } else { None };
+        rate.ok_or_else(|| item.problem(Self::EXPECTED))
     }
 
     pub(crate) fn per_second(self) -> f64 {

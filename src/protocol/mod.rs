@@ -18,6 +18,8 @@ pub(crate) use latency::Latency;
 pub use reload::Reloaded;
 pub(crate) use reload::{Removed, removal_notice};
 pub(crate) use reply::{ErrorCode, Failure, Greeting, HEARTBEAT, Reply, Subscribed, Synced};
+#[cfg(test)]
+pub(crate) use subscription::Deadline;
 pub(crate) use subscription::{Options, Overflow, Spec};
 
 pub(crate) const VERSION: u32 = 1;

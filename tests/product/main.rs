@@ -12,6 +12,7 @@ mod lossy;
 mod overflow;
 mod protocol;
 mod real_data;
+mod real_time;
 mod recording;
 mod reload;
 mod shapes;

@@ -8,3 +8,4 @@ mod schema;
 mod small;
 mod subscribe;
 mod test;
+mod top;

@@ -28,7 +28,10 @@ fn status_shows_tables_or_the_daemons_reply() {
     consumer.write("HELLO {\"name\":\"a\\u001bb\"}\nSUB {\"id\":\"held\"}\nPAUSE {\"id\":\"held\"}\n{}\n{}\n");
     assert_eq!(consumer.drain().len(), 3);
     let text = daemon.run("tcp", &["status"], "").expect(0).stdout;
-    assert_says(&text, &["seq 2,", "RULE SEEN", r"1 a\u{1b}b 127.0.0.1 tcp normal 2 0 0 0 2", "1 held paused 0 0 2"]);
+    assert_says(
+        &text,
+        &["seq 2,", "RULE SEEN", r"1 a\u{1b}b 127.0.0.1 tcp normal 2 0 0 0 0 2", "1 held normal paused 0 0 0 2"],
+    );
     for scheme in ["tcp", "unix", "udp"] {
         let lines = daemon.run(scheme, &["status", "--json"], "").expect(0).lines();
         assert_eq!(table(&lines, "seq rules/0/name subscriptions/0/queued"), json!([[2, "hot", 2]]));

@@ -1,5 +1,6 @@
 //! A daemon with one listener of each kind, on addresses of its own.
 
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use super::{Finished, Folder, Process, Value, Wire, harken, run, wait_for};
@@ -42,6 +43,24 @@ impl Daemon {
         let script = format!(r#"ulimit {limits} && exec "$0" "$@""#);
         let arguments = ["-c", &script, env!("CARGO_BIN_EXE_harken")];
         Self::start_in(configure(config), Command::new("sh").args(arguments).env_clear())
+    }
+
+    /// With no capability, even for root, and no limit that would do instead.
+    #[expect(unsafe_code)]
+    pub fn start_unprivileged(config: &str) -> Self {
+        let mut command = harken(&[]);
+        let renounce = || {
+            for resource in [libc::RLIMIT_MEMLOCK, libc::RLIMIT_RTPRIO, libc::RLIMIT_NICE] {
+                // SAFETY: the limit outlives the call.
+                unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
+            }
+            // SAFETY: no pointers are involved. It fails for one who has nothing to give up.
+            (0..64).for_each(|capability| _ = unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability) });
+            Ok(())
+        };
+        // SAFETY: between fork and exec it makes only system calls.
+        unsafe { command.pre_exec(renounce) };
+        Self::start_in(configure(config), &mut command)
     }
 
     fn start_in(folder: Folder, command: &mut Command) -> Self {

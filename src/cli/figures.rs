@@ -1,0 +1,68 @@
+//! How `status` and `top` word a daemon's figures.
+
+use bytesize::ByteSize;
+
+use super::printable;
+use crate::protocol::status::Status;
+
+pub(super) fn size(bytes: usize) -> String {
+    ByteSize(bytes as u64).to_string()
+}
+
+/// To at most this many decimals.
+fn trimmed(number: f64, decimals: i32) -> f64 {
+    (number * 10f64.powi(decimals)).round() / 10f64.powi(decimals)
+}
+
+pub(super) fn percent(percent: f64) -> String {
+    format!("{}%", trimmed(percent, 1))
+}
+
+/// To three figures.
+pub(super) fn duration(micros: u64) -> String {
+    let (unit, name) = match micros {
+        ..1000 => (1.0, "µs"),
+        1000..1_000_000 => (1e3, "ms"),
+        _ => (1e6, "s"),
+    };
+    let number = micros as f64 / unit;
+    format!("{}{name}", trimmed(number, i32::from(number < 100.0) + i32::from(number < 10.0)))
+}
+
+pub(super) fn optional<T>(value: Option<T>, word: impl FnOnce(T) -> String) -> String {
+    value.map_or_else(|| "-".to_owned(), word)
+}
+
+pub(super) fn headline(status: &Status) -> String {
+    let uptime = jiff::SignedDuration::from_secs(status.uptime_seconds as i64);
+    format!(
+        "harken {}, up {uptime:#}, seq {}, memory {} of {}{}, longest stall {}\n",
+        printable(&status.version),
+        status.seq.0,
+        size(status.memory_bytes),
+        size(status.memory_limit_bytes),
+        if status.memory_locked { " (locked)" } else { "" },
+        duration(status.longest_stall_micros),
+    )
+}
+
+pub(super) fn warnings(status: &Status) -> Vec<String> {
+    let of_lanes = status.lanes.iter().flat_map(|lane| {
+        let blocked = lane.blocked.then(|| "its suppliers are being held back".to_owned());
+        let missed = (lane.missed > 0).then(|| format!("it fell behind and missed {} events", lane.missed));
+        let over_rate = lane.traffic.over_rate;
+        let over_rate = (over_rate > 0).then(|| format!("{over_rate} events came over their suppliers' rates"));
+        let notes = [lane.warning.clone(), blocked, missed, over_rate].into_iter().flatten();
+        notes.map(|note| format!("lane {}: {note}", lane.name))
+    });
+    status.warning.clone().into_iter().chain(of_lanes).map(|note| printable(&format!("warning: {note}"))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_duration_has_three_figures() {
+        let worded = [0, 999, 1000, 1234, 12_345, 123_456, 1_500_000, 86_400_000_000].map(super::duration);
+        assert_eq!(worded, ["0µs", "999µs", "1ms", "1.23ms", "12.3ms", "123ms", "1.5s", "86400s"]);
+    }
+}

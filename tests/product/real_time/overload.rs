@@ -1,0 +1,75 @@
+//! Budgets of processor time, and who loses when memory is short.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use crate::support::*;
+
+/// Floods `high` until `meanwhile` returns, and checks that all of the flood was taken.
+fn during_a_flood(daemon: &Daemon, meanwhile: impl FnOnce()) {
+    let (mut supplier, is_over) = (daemon.on_lane("high"), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let rounds = (0..100_000).take_while(|_| !is_over.load(Relaxed));
+            let sent = rounds.map(|_| drop(supplier.publish(numbered(1..=50)))).count() * 50;
+            assert_eq!(supplier.ok("SYNC")["accepted"], sent);
+        });
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(meanwhile));
+        is_over.store(true, Relaxed);
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    });
+}
+
+#[test]
+fn a_lane_over_its_budget_gives_way_and_the_others_deliver() {
+    let began = Instant::now();
+    let daemon = Daemon::start("lane.high = { budget = '5%', realtime = true, cpus = [0] }\nlane.low.cpus = [0]");
+    let mut low = daemon.on_lane("low");
+    low.ok("SUB probe");
+    during_a_flood(&daemon, || {
+        let status = daemon.status_when(|status| status["lanes"][0]["throttled"].as_u64() > Some(20));
+        // What it owes is at most a second's share, and its last slice.
+        let allowed = began.elapsed().as_micros() as u64 / 20 + 60_000;
+        assert!(status["lanes"][0]["cpu_micros"].as_u64().unwrap() < allowed, "{allowed} in {status}");
+        assert_eq!(low.ask(r#"{"probe":true}"#)["event"]["probe"], true);
+    });
+}
+
+#[test]
+fn a_supplier_with_a_reservation_gets_through_a_flood_on_its_own_lane() {
+    let daemon = Daemon::start("lane.high.budget = '10%'");
+    let mut declared = daemon.connect();
+    declared.ok(r#"HELLO {"lane":"high","rate":200}"#);
+    declared.ok("SUB probe");
+    during_a_flood(&daemon, || {
+        daemon.status_when(|status| status["lanes"][0]["throttled"].as_u64() > Some(2));
+        (0..30).for_each(|n| assert_eq!(declared.ask(json!({"probe": true, "n": n}))["event"]["n"], n));
+    });
+}
+
+#[test]
+fn the_lowest_lanes_queues_are_shed_first_though_they_are_the_lightest() {
+    let daemon = Daemon::start("limits.memory = '16MiB'");
+    let mut consumers = ["high", "normal", "low"].map(|lane| {
+        let mut consumer = daemon.on_lane(lane);
+        consumer.ok(format!("SUB {}", json!({"id": "a", "where": format!("$lane == '{lane}'")})));
+        consumer.ok(r#"PAUSE {"id":"a"}"#);
+        consumer
+    });
+    let lost = || column(daemon.status()["lanes"].as_array().unwrap(), "lost");
+    let fill = |lane: &str, events: u64| {
+        let mut supplier = daemon.on_lane(lane);
+        (0..events / 100).for_each(|_| drop(supplier.publish(numbered(1..=100))));
+    };
+    [("low", 3000), ("normal", 3500), ("high", 4000)].into_iter().for_each(|(lane, events)| fill(lane, events));
+    assert_eq!(lost(), json!([0, 0, 0]));
+    fill("high", 3000);
+    let first = wait_for("shedding", || Some(lost()).filter(|lost| lost[2] != 0));
+    assert_eq!(pick(&first, "0 1"), json!([0, 0]));
+    fill("high", 4000);
+    let second = wait_for("shedding", || Some(lost()).filter(|lost| lost[1] != 0));
+    assert_eq!(pick(&second, "0 2"), json!([0, 3000]));
+    consumers[2].ok(r#"RESUME {"id":"a"}"#);
+    assert_eq!(table(&consumers[2].drain(), "gap/lost gap/reason"), json!([[3000, "memory"]]));
+}
