@@ -36,6 +36,7 @@ impl Serve {
         if let Err(error) = sys::raise_open_file_limit() {
             tracing::warn!(%error, "the limit on open files stays as it is");
         }
+        sys::start_reclaiming()?;
         block_on(async {
             let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
             let mut hang_up = signal(SignalKind::hangup())?;

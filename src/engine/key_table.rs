@@ -1,7 +1,4 @@
 //! Values that are found by a key of bytes, and lie on linked lists.
-//!
-//! The table probes linearly, so the place of a key follows from its hash alone and can be asked
-//! for ahead of time, which a general hash table does not offer.
 
 use std::hash::{BuildHasher, Hasher};
 use std::ops::{Index, IndexMut};
@@ -10,16 +7,8 @@ use hashbrown::DefaultHashBuilder;
 use smallvec::SmallVec;
 
 use super::chain::{Chain, Link, List};
+use super::places::{KeyHash, Places};
 use crate::event::text;
-use crate::sys::prefetch;
-
-const FEWEST_PLACES: usize = 8;
-/// A table with more places than this gives them back when its last entry goes.
-const KEPT_PLACES: usize = 64;
-
-/// Short enough to be stored beside each link, so that a table grows without visiting its keys.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct KeyHash(u32);
 
 pub(super) struct Entry<T> {
     pub(super) key: SmallVec<[u8; 16]>,
@@ -29,21 +18,19 @@ pub(super) struct Entry<T> {
 
 pub(super) struct KeyTable<T> {
     entries: Chain<Entry<T>>,
-    /// A power of two of them, or none. At most five in eight are taken.
-    places: Box<[Option<(KeyHash, Link)>]>,
-    len: usize,
+    places: Places,
     hasher: DefaultHashBuilder,
 }
 
 impl<T> Default for KeyTable<T> {
     fn default() -> Self {
-        Self { entries: Chain::default(), places: Box::default(), len: 0, hasher: DefaultHashBuilder::default() }
+        Self { entries: Chain::default(), places: Places::default(), hasher: DefaultHashBuilder::default() }
     }
 }
 
 impl<T> KeyTable<T> {
     pub(super) fn len(&self) -> usize {
-        self.len
+        self.places.len()
     }
 
     #[inline]
@@ -55,50 +42,20 @@ impl<T> KeyTable<T> {
     }
 
     #[inline]
-    fn wrap(&self, place: usize) -> usize {
-        place & self.places.len().wrapping_sub(1)
-    }
-
-    /// The first entry with this hash that is `wanted`, and its place.
-    #[inline]
-    fn probe(&self, hash: KeyHash, wanted: impl Fn(Link) -> bool) -> Option<(usize, Link)> {
-        let mut place = self.wrap(hash.0 as usize);
-        loop {
-            match (*self.places.get(place)?)? {
-                (other, link) if other == hash && wanted(link) => return Some((place, link)),
-                _ => place = self.wrap(place + 1),
-            }
-        }
-    }
-
-    #[inline]
     pub(super) fn find(&self, hash: KeyHash, key: &[u8]) -> Option<Link> {
-        self.probe(hash, |link| text::same_bytes(&self.entries[link].key, key)).map(|found| found.1)
+        self.places.find(hash, |link| text::same_bytes(&self.entries[link].key, key))
     }
 
     /// The entry that most likely has this hash, without a look at its key.
     #[inline]
     pub(super) fn guess(&self, hash: KeyHash) -> Option<Link> {
-        self.probe(hash, |_| true).map(|found| found.1)
-    }
-
-    fn occupy(&mut self, taken: (KeyHash, Link)) {
-        let mut place = self.wrap(taken.0.0 as usize);
-        while self.places[place].is_some() {
-            place = self.wrap(place + 1);
-        }
-        self.places[place] = Some(taken);
+        self.places.find(hash, |_| true)
     }
 
     /// `key` must be new.
     pub(super) fn push_back(&mut self, list: &mut List, hash: KeyHash, key: &[u8], value: T) -> Link {
-        self.len += 1;
-        if 8 * self.len > 5 * self.places.len() {
-            let larger = vec![None; FEWEST_PLACES.max(2 * self.places.len())].into();
-            std::mem::replace(&mut self.places, larger).iter().flatten().for_each(|&taken| self.occupy(taken));
-        }
         let link = self.entries.push_back(list, Entry { key: SmallVec::from_slice(key), value, hash });
-        self.occupy((hash, link));
+        self.places.insert(hash, link);
         link
     }
 
@@ -109,33 +66,14 @@ impl<T> KeyTable<T> {
 
     /// Gives an entry a `key` that is new.
     pub(super) fn rename(&mut self, link: Link, key: &[u8]) {
-        self.vacate(link);
+        self.places.remove(self.entries[link].hash, link);
         let hash = self.hash(key);
         (self.entries[link].key, self.entries[link].hash) = (SmallVec::from_slice(key), hash);
-        self.occupy((hash, link));
-    }
-
-    fn vacate(&mut self, link: Link) {
-        let (mut hole, _) =
-            self.probe(self.entries[link].hash, |other| other == link).expect("every entry has a place");
-        // Those that were pushed past the hole move up, so that no search ends at it too early.
-        let mut place = self.wrap(hole + 1);
-        while let Some((hash, _)) = self.places[place] {
-            if self.wrap(place.wrapping_sub(hash.0 as usize)) >= self.wrap(place.wrapping_sub(hole)) {
-                self.places[hole] = self.places[place];
-                hole = place;
-            }
-            place = self.wrap(place + 1);
-        }
-        self.places[hole] = None;
+        self.places.insert(hash, link);
     }
 
     pub(super) fn remove(&mut self, list: &mut List, link: Link) -> Entry<T> {
-        self.vacate(link);
-        self.len -= 1;
-        if self.len == 0 && self.places.len() > KEPT_PLACES {
-            self.places = Box::default();
-        }
+        self.places.remove(self.entries[link].hash, link);
         self.entries.remove(list, link)
     }
 
@@ -150,7 +88,7 @@ impl<T> KeyTable<T> {
     /// Asks for the place at which a search for `hash` begins.
     #[inline]
     pub(super) fn warm_place(&self, hash: KeyHash) {
-        self.places.get(self.wrap(hash.0 as usize)).inspect(|&place| prefetch(place));
+        self.places.warm(hash);
     }
 
     /// Asks for the place of an entry that is in the cache.
@@ -186,6 +124,26 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_large_table_keeps_its_keys_and_their_order_as_it_grows_and_empties() {
+        let (mut table, mut list) = (KeyTable::default(), List::default());
+        let find = |table: &KeyTable<u32>, key: u32| table.find(table.hash(&key.to_le_bytes()), &key.to_le_bytes());
+        for _ in 0..2 {
+            for key in 0..20_000_u32 {
+                table.push_back(&mut list, table.hash(&key.to_le_bytes()), &key.to_le_bytes(), key);
+            }
+            for remainder in 0..3 {
+                let is_there = |key: &u32| key % 3 >= remainder;
+                assert!(table.iter(list).map(|entry| entry.value).eq((0..20_000).filter(is_there)));
+                assert!((0..20_000).all(|key| find(&table, key).is_some() == is_there(&key)));
+                assert_eq!(table.len(), list.len as usize);
+                for key in (remainder..20_000).step_by(3) {
+                    assert_eq!(table.remove(&mut list, find(&table, key).unwrap()).value, key);
+                }
+            }
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::testing::seeded(200))]

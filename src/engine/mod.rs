@@ -12,6 +12,7 @@ mod keyed;
 mod machine;
 mod matcher;
 mod matchers;
+mod places;
 mod report;
 mod router;
 mod rule;

@@ -6,6 +6,7 @@ mod lock;
 mod memory_lock;
 mod prefetch;
 mod priority;
+mod reclaim;
 mod resources;
 mod watched;
 
@@ -14,6 +15,7 @@ pub(crate) use lock::PriorityMutex;
 pub(crate) use memory_lock::lock_memory;
 pub(crate) use prefetch::prefetch;
 pub(crate) use priority::{Scheduling, schedule_thread};
+pub(crate) use reclaim::start_reclaiming;
 pub(crate) use resources::{dropped_datagrams, raise_open_file_limit, thread_cpu_time, unacknowledged_bytes};
 pub(crate) use watched::Watched;
 

@@ -6,7 +6,7 @@
 use super::fitting::Fitting;
 use super::keys::Keys;
 use crate::engine::chain::Link;
-use crate::engine::key_table::KeyHash;
+use crate::engine::places::KeyHash;
 use crate::engine::shapes::{Depth, Shape};
 use crate::engine::{key, positions};
 use crate::event::Micros;

@@ -1,0 +1,41 @@
+//! Returns freed memory to the system, on a thread of its own.
+//!
+//! Left to itself, the allocator does that on whichever thread allocates next. For a few hundred
+//! megabytes it takes tens of milliseconds, and the thread may be the most urgent lane's.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use mimalloc::sys;
+
+/// The thread wakes when the process has used this much more processor time, so never while it is idle.
+const WORK: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+/// Memory that is about to be used again should not be returned first.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
+const NEVER_MILLIS: libc::c_long = 2_000_000_000;
+/// That of the `low` lane.
+const PRIORITY: u8 = 20;
+
+/// For a process whose allocator is mimalloc, before it starts its lanes.
+pub(crate) fn start_reclaiming() -> io::Result<()> {
+    std::thread::Builder::new().name("reclaim".to_owned()).spawn(reclaim)?;
+    // SAFETY: no pointers are involved.
+    unsafe { sys::mi_option_set(sys::mi_option_purge_delay, NEVER_MILLIS) };
+    Ok(())
+}
+
+fn reclaim() {
+    super::schedule_thread(PRIORITY, false, &[]);
+    let mut last = Instant::now();
+    loop {
+        // SAFETY: the length outlives the call, and no remainder is asked for.
+        if unsafe { libc::clock_nanosleep(libc::CLOCK_PROCESS_CPUTIME_ID, 0, &WORK, std::ptr::null_mut()) } != 0 {
+            std::thread::sleep(SHORTEST_PAUSE);
+        }
+        if last.elapsed() >= SHORTEST_PAUSE {
+            // SAFETY: any thread may call it at any time.
+            unsafe { sys::mi_collect(true) };
+            last = Instant::now();
+        }
+    }
+}
