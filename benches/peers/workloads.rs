@@ -198,7 +198,8 @@ impl Settings {
         let alone = server.resident_mebibytes()?;
         let connections = (0..IDLE_CONNECTIONS).map(|_| server.client("normal")).collect::<Result<Vec<TcpStream>>>()?;
         let crowded = server.resident_mebibytes()?;
-        std::thread::sleep(Duration::from_millis(200));
+        // The daemon returns freed memory 3 s after its last work.
+        std::thread::sleep(Duration::from_secs(4));
         let switches = server.context_switches()?;
         std::thread::sleep(self.length * self.rounds);
         println!("\nharken, idle");

@@ -92,8 +92,10 @@ impl Broker {
     pub(super) fn check_deadline(&self, lane: LaneId, wanted: Micros) -> Result<(), Failure> {
         let lane = &self.lanes[lane];
         lane.deadline.filter(|&served| served > wanted).map_or(Ok(()), |served| {
-            let [served, wanted] = [served, wanted].map(Micros::duration);
-            Err(not_admitted(format!("lane `{}` serves deadlines from {served:?}, not {wanted:?}", lane.name)))
+            let other =
+                self.lane_for_deadline(wanted).map(|other| format!("; ask for lane `{}`", self.lanes[other].name));
+            let ([served, wanted], hint) = ([served, wanted].map(Micros::duration), other.unwrap_or_default());
+            Err(not_admitted(format!("lane `{}` serves deadlines from {served:?}, not {wanted:?}{hint}", lane.name)))
         })
     }
 
@@ -115,9 +117,10 @@ impl Broker {
         if new.rate.0 <= old.filter(|old| old.lane == new.lane).map_or(0, |old| old.rate.0) {
             return Ok(());
         }
-        let cores_for = |demand: Demand| self.accounts[demand.lane.index()].cores_for(demand.work, demand.rate);
+        let now = self.now();
+        let cores_for = |demand: Demand| self.accounts[demand.lane.index()].cores_for(demand.work, demand.rate, now);
         let reserved = |lane: LaneId| {
-            self.accounts[lane.index()].reserved_cores() - old.filter(|old| old.lane == lane).map_or(0.0, cores_for)
+            self.accounts[lane.index()].reserved_cores(now) - old.filter(|old| old.lane == lane).map_or(0.0, cores_for)
         };
         let lane = &self.lanes[new.lane];
         let threads = lane.threads.min(if lane.cpus.is_empty() { usize::MAX } else { lane.cpus.len() }) as f64;
@@ -134,7 +137,7 @@ impl Broker {
         let percent = |cores: f64| rounded(100.0 * cores);
         let shortfall = Shortfall {
             lane: lane.name.clone(),
-            cost_micros: rounded(self.accounts[new.lane.index()].cost_micros(new.work)),
+            cost_micros: rounded(self.accounts[new.lane.index()].cost_micros(new.work, now)),
             needed_percent: percent(cores_for(new)),
             available_percent: percent(available(limit)),
         };
@@ -178,11 +181,6 @@ impl Broker {
         }
         self.book(ledger, old, Some(new));
         Ok(())
-    }
-
-    /// Follows a subscription that a reload has put on another lane. That cannot be refused.
-    pub(super) fn move_claim(&self, old: &Claim, new: &Claim) {
-        self.book(&mut self.ledger.lock(), Some(old), Some(new));
     }
 
     pub(super) fn release(&self, claim: &Claim) {
@@ -298,7 +296,7 @@ mod tests {
         );
         assert_eq!(
             refusal(broker.check_deadline(NORMAL, Micros(5000))),
-            "lane `normal` serves deadlines from 20ms, not 5ms"
+            "lane `normal` serves deadlines from 20ms, not 5ms; ask for lane `high`"
         );
         broker.check_deadline(LOW, Micros(1)).unwrap();
     }

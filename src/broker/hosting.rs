@@ -21,41 +21,39 @@ pub(super) struct Transfer {
 
 impl Hub {
     /// Starts to match for `subscriber`, in place of the member that `replaced` finds. `opening`
-    /// makes its first line from the `seq` that it starts after. Returns its number as a member.
+    /// makes its first line from the `seq` that it starts after. `then` is given its number as a member.
     pub(super) fn seat(
         &self,
-        state: &mut State,
         subscriber: Subscriber,
-        replaced: impl FnOnce(&Matching) -> Option<u32>,
-        opening: impl FnOnce(Seq) -> Vec<u8>,
-    ) -> u32 {
-        state.matching.announce(&subscriber);
-        let (seq, now) = self.catch_up(state);
-        let State { matching, outlets, .. } = state;
-        replaced(matching).map(|member| matching.remove(member));
-        let member = matching.add(subscriber);
-        matching.send(member, Output::Opening(opening(seq)), outlets);
-        matching.start(member, (seq, now), outlets);
-        self.rearm(state);
-        member
+        replaced: impl FnOnce(&mut State) -> Option<u32> + Send + 'static,
+        opening: impl FnOnce(Seq) -> Vec<u8> + Send + 'static,
+        then: impl FnOnce(u32) + Send + 'static,
+    ) {
+        self.peek(|state| state.matching.announce(&subscriber));
+        self.enqueue(|hub, state, (seq, now)| {
+            replaced(state).map(|member| state.matching.remove(member));
+            let State { matching, outlets, .. } = state;
+            let member = matching.add(subscriber);
+            matching.send(member, Output::Opening(opening(seq)), outlets);
+            matching.start(member, (seq, now), outlets);
+            hub.rearm(state);
+            then(member);
+        });
     }
 
-    /// Stops matching for the members that `find` finds, once they have had every event so far.
-    pub(super) fn unseat(&self, state: &mut State, find: impl FnOnce(&Matching) -> Vec<u32>) {
-        self.catch_up(state);
-        find(&state.matching).into_iter().for_each(|member| drop(state.matching.remove(member)));
-        // Other threads need hand over less now.
-        self.catch_up(state);
+    /// Stops matching for `members`. For a [step](Self::enqueue).
+    pub(super) fn unseat(&self, state: &mut State, members: Vec<u32>) {
+        members.into_iter().for_each(|member| drop(state.matching.remove(member)));
+        self.publish_interest(state);
     }
 
-    /// Has thread `to` match for these guests, so that each sees every event once.
+    /// Has thread `to` match for these guests, so that each sees every event once. For a [step](Self::enqueue).
     pub(super) fn pass_on(&self, state: &mut State, (connection, ids): (u64, &[Arc<str>]), to: WorkerId) {
-        self.catch_up(state);
         let matching = &mut state.matching;
         let subscribers = matching.guests(connection, ids).into_iter().map(|member| matching.remove(member)).collect();
-        let transfer = Transfer { subscribers, edition: matching.edition().clone(), unseen: Vec::new() };
-        self.broker.transfer(self.worker, to, transfer);
-        self.catch_up(state);
+        let (edition, unseen) = (matching.edition().clone(), state.handed.iter().filter_map(Handed::copy).collect());
+        self.broker.transfer(self.worker, to, Transfer { subscribers, edition, unseen });
+        self.publish_interest(state);
     }
 
     /// The thread's own members have had the events before the transfer, so the newcomers are

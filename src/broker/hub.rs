@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::clock::sleep_past;
 use super::inbox::Handed;
+use super::lending::Lending;
 use super::matching::Matching;
 use super::memory::{Charge, Pressure};
 use super::order::{Interests, Recipients};
@@ -45,6 +46,7 @@ pub(crate) struct Hub {
     listeners: Rc<()>,
     state: RefCell<State>,
     pub(super) meter: RefCell<Meter>,
+    pub(super) lending: RefCell<Lending>,
     pub(super) doors: RefCell<Doors>,
 }
 
@@ -57,7 +59,7 @@ pub(super) struct State {
     /// Threads that this one has handed batches, and has yet to wake.
     unwoken: Recipients,
     /// Taken from the inbox, and how many of the first one's events are matched.
-    handed: VecDeque<Handed>,
+    pub(super) handed: VecDeque<Handed>,
     position: usize,
     /// For what the outlets hold outside batches.
     charge: Charge,
@@ -83,7 +85,8 @@ impl Hub {
         };
         let (lane, phase) = (broker.lane_of(worker), tokio::sync::watch::Sender::new(Phase::Running));
         let (listeners, meter, doors) = Default::default();
-        Rc::new(Self { broker, worker, lane, phase, listeners, state: RefCell::new(state), meter, doors })
+        let (state, lending) = (RefCell::new(state), RefCell::new(Lending::new(&broker, lane)));
+        Rc::new(Self { broker, worker, lane, phase, listeners, state, meter, lending, doors })
     }
 
     pub(super) fn shared(&self) -> &Worker {
@@ -139,10 +142,11 @@ impl Hub {
             let (more, armed) = self.change(|state| {
                 self.broker.wake(&mut state.unwoken, |_| true);
                 if state.matching.transfers > 0 {
-                    self.broker.catch_up(self.worker, state.matching.new_interest(), &mut state.handed);
+                    self.publish_interest(state);
                 }
+                state.outlets.expire_blockers(|| self.broker.now());
                 if self.has_relayed_too_much() {
-                    return (false, None);
+                    return (false, state.outlets.next_expiry());
                 }
                 let mut more = self.match_slice(state);
                 if !more && state.matching.next_timer().is_some_and(|next| next < self.broker.now()) {
@@ -150,7 +154,7 @@ impl Hub {
                     more = state.matching.advance(latest, now, &mut state.outlets);
                 }
                 state.armed = state.matching.next_timer();
-                (more, state.armed)
+                (more, state.armed.into_iter().chain(state.outlets.next_expiry()).min())
             });
             self.exclude_from_costs();
             if more {
@@ -171,7 +175,7 @@ impl Hub {
     }
 
     /// Tells whether more could be matched at once.
-    fn match_slice(&self, state: &mut State) -> bool {
+    pub(super) fn match_slice(&self, state: &mut State) -> bool {
         if self.has_relayed_too_much() {
             return false;
         }
@@ -186,24 +190,29 @@ impl Hub {
         more || !state.handed.is_empty()
     }
 
-    /// Publishes the thread's interest, and matches every event so far. Returns the last one's
-    /// `seq`, and a time before which no further event can lie.
-    pub(super) fn catch_up(&self, state: &mut State) -> (Seq, Moment) {
-        let (latest, now) = self.broker.catch_up(self.worker, state.matching.new_interest(), &mut state.handed);
+    /// Tells the other threads what to hand over, if that has changed.
+    pub(super) fn publish_interest(&self, state: &mut State) {
+        if let Some(interest) = state.matching.new_interest() {
+            self.broker.at_latest(self.worker, Some(interest), |_, _| ());
+        }
+    }
+
+    /// Matches every event so far, however long that takes. Returns the last one's `seq`, and a
+    /// time before which no further event can lie.
+    fn catch_up(&self, state: &mut State) -> (Seq, Moment) {
+        let (hold, place) =
+            self.broker.at_latest(self.worker, None, |inbox, place| (inbox.take(usize::MAX, &mut state.handed), place));
+        drop(hold);
         self.match_handed(state, |_| false);
-        (latest, now)
+        place
     }
 
-    /// Matches every event so far.
-    pub(crate) fn catch_up_now(&self) -> Seq {
-        self.change(|state| self.catch_up(state).0)
-    }
-
-    /// Does at least one step, and goes on until `is_over`.
+    /// Does at least one item, and goes on until `is_over`.
     fn match_handed(&self, state: &mut State, is_over: impl Fn(&State) -> bool) {
         while let Some(item) = state.handed.pop_front() {
             match item {
                 Handed::Transfer(transfer) => self.receive(state, *transfer),
+                Handed::Step(step) => step(self, state),
                 item => {
                     state.note(&item);
                     if !state.matching.go_through(&item, &mut state.position, &mut state.outlets) {

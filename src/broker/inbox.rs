@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::edition::Edition;
 use super::gate::{Gate, Hold};
 use super::hosting::Transfer;
+use super::hub::{Hub, State};
 use super::record::{Pace, Parcel};
 use crate::event::{LaneId, Moment, Seq};
 
@@ -25,6 +26,22 @@ pub(super) enum Handed {
     Edition(Arc<Edition>, Seq, Moment),
     /// Subscriptions that this thread matches from here on.
     Transfer(Box<Transfer>),
+    /// What the thread has to do at this place in the order.
+    Step(Step),
+}
+
+pub(super) type Step = Box<dyn FnOnce(&Hub, &mut State) + Send>;
+
+impl Handed {
+    /// For subscriptions that leave the thread before it has come to this.
+    pub(super) fn copy(&self) -> Option<Self> {
+        match *self {
+            Self::Parcel(ref parcel) => Some(Self::Parcel(parcel.clone())),
+            Self::Missed { first, last, count } => Some(Self::Missed { first, last, count }),
+            Self::Edition(ref edition, seq, now) => Some(Self::Edition(edition.clone(), seq, now)),
+            Self::Transfer(_) | Self::Step(_) => None,
+        }
+    }
 }
 
 pub(super) struct Inbox {
@@ -82,15 +99,12 @@ impl Inbox {
         self.items.push_back(Handed::Transfer(Box::new(transfer)));
     }
 
-    /// What a subscription that leaves this thread now has yet to see.
-    pub(super) fn unseen(&self) -> Vec<Handed> {
-        let copy = |item: &Handed| match *item {
-            Handed::Parcel(ref parcel) => Some(Handed::Parcel(parcel.clone())),
-            Handed::Missed { first, last, count } => Some(Handed::Missed { first, last, count }),
-            Handed::Edition(ref edition, seq, now) => Some(Handed::Edition(edition.clone(), seq, now)),
-            Handed::Transfer(_) => None,
-        };
-        self.items.iter().filter_map(copy).collect()
+    pub(super) fn push_step(&mut self, step: Step) {
+        self.items.push_back(Handed::Step(step));
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Handed> {
+        self.items.iter()
     }
 
     /// Moves up to `most` items to `taken`. The hold that this ends, if any, is returned so that

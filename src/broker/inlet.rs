@@ -64,38 +64,37 @@ impl Inlet {
     /// How many events the next slice may have.
     #[inline]
     pub(crate) fn clearance(&mut self, hub: &Rc<Hub>) -> Result<usize, Halt> {
-        let (mut events, mut until) = (self.stride(), None);
+        let mut events = self.stride();
         if self.declared.is_some() || hub.meter.borrow().ordinary_rest.is_some() {
-            until = self.pace(hub).map(|allowed| events = events.min(allowed)).err();
-        }
-        match (self.can_wait, until) {
-            (false, Some(_)) => Err(Halt::OverRate),
-            (true, _) if until.is_some() || !hub.broker.gate.is_open(self.lane) => {
-                let (hub, lane) = (hub.clone(), self.lane);
-                Err(Halt::Wait(Box::pin(async move {
-                    if let Some(until) = until {
-                        hub.sleep_past(until).await;
-                    }
-                    hub.broker.gate.opened(lane).await;
-                })))
+            match self.pace(hub) {
+                Ok(allowed) => events = events.min(allowed),
+                Err(_) if self.declared.is_some() && !self.can_wait => return Err(Halt::OverRate),
+                Err(until) => return Err(self.wait(hub, Some(until))),
             }
-            _ => Ok(events),
         }
+        if self.can_wait && !hub.broker.gate.is_open(self.lane) { Err(self.wait(hub, None)) } else { Ok(events) }
     }
 
-    /// How many events its rate and the lane's budget allow now, or else when they allow one.
+    fn wait(&self, hub: &Rc<Hub>, until: Option<Micros>) -> Halt {
+        let (hub, gated) = (hub.clone(), self.can_wait.then_some(self.lane));
+        Halt::Wait(Box::pin(async move {
+            if let Some(until) = until {
+                hub.sleep_past(until).await;
+            }
+            if let Some(lane) = gated {
+                hub.broker.gate.opened(lane).await;
+            }
+        }))
+    }
+
+    /// How many events its rate, or else the lane's budget, allows now; or when it allows one.
     #[inline(never)]
     fn pace(&mut self, hub: &Hub) -> Result<usize, Micros> {
-        // What has been sent is read without delay, since there will be no later chance.
-        if hub.phase() >= Phase::Draining {
-            return Ok(usize::MAX);
-        }
-        let now = hub.broker.now();
-        let allowed = self.declared.as_mut().map_or(Ok(usize::MAX), |declared| declared.1.allowance(now));
-        let is_ordinary = self.declared.is_none() || self.lane != hub.lane;
-        match hub.meter.borrow().ordinary_rest.filter(|&until| is_ordinary && self.can_wait && until > now) {
-            Some(until) => Err(until.max(allowed.err().unwrap_or(until))),
-            None => allowed,
+        match &mut self.declared {
+            // What has been sent is read without delay, since there will be no later chance.
+            _ if hub.phase() >= Phase::Draining => Ok(usize::MAX),
+            Some(declared) => declared.1.allowance(hub.broker.now()),
+            None => hub.ordinary_rest().filter(|_| self.lane == hub.lane).map_or(Ok(usize::MAX), Err),
         }
     }
 

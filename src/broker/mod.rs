@@ -16,6 +16,7 @@ mod hub;
 mod inbox;
 mod inlet;
 mod interest;
+mod lending;
 mod matching;
 mod memory;
 mod order;
@@ -28,6 +29,7 @@ mod shared;
 mod shedding;
 mod slices;
 mod status;
+mod step;
 #[cfg(test)]
 mod testing;
 mod throttle;

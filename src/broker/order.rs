@@ -1,8 +1,7 @@
 //! The ordered section: numbers events, runs the rules, and hands batches to the lanes.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
@@ -10,7 +9,7 @@ use super::clock::{Clock, sleep_past};
 use super::dispatch::{Dispatch, Draft};
 use super::edition::{Edition, Mark};
 use super::hosting::Transfer;
-use super::inbox::Handed;
+use super::inbox::{Handed, Inbox};
 use super::interest::Interest;
 use super::record::{Pace, Parcel, Record};
 use super::{Broker, Hub, Throttle, WorkerId};
@@ -20,6 +19,8 @@ use crate::expr::Subject;
 
 /// Timer steps in one visit to the ordered section.
 const SLICE_STEPS: usize = 64;
+/// A lane with a budget leaves a crowd of timers to another for this long at a time.
+const RELIEF: Duration = Duration::from_millis(5);
 /// Expired state is freed this much later, so that one wake-up frees many keys.
 pub(super) const SWEEP_DELAY: Micros = Micros(250_000);
 
@@ -33,8 +34,14 @@ pub(super) type Recipients = SmallVec<[bool; 16]>;
 pub(crate) enum Chore {
     /// Timers that report. For the most urgent lane.
     Fire,
+    /// The same, for a lane that does not rest when that one's budget is spent.
+    Relieve,
     /// Freeing expired state. For the least urgent.
     Sweep,
+}
+
+impl Chore {
+    pub(crate) const ALL: [Self; 3] = [Self::Fire, Self::Relieve, Self::Sweep];
 }
 
 /// Everything under the one lock.
@@ -48,7 +55,7 @@ pub(super) struct Order {
     /// By worker: how many transfers it has been handed and has not confirmed.
     transfers: Vec<usize>,
     /// By chore: the time for which it is waiting.
-    armed: [Option<Micros>; 2],
+    armed: [Option<Micros>; 3],
     pub(super) longest_stall: Micros,
     draft: Draft,
 }
@@ -67,7 +74,7 @@ pub(super) struct Submission<'a> {
 /// What to do once the lock is released.
 #[derive(Default)]
 struct Aftermath {
-    rearm: [bool; 2],
+    rearm: [bool; 3],
     evicting: Option<RuleId>,
     stall: Micros,
 }
@@ -97,7 +104,7 @@ impl Order {
 
     fn next(&self, chore: Chore) -> Option<Micros> {
         match chore {
-            Chore::Fire => self.machine.next_firing(),
+            Chore::Fire | Chore::Relieve => self.machine.next_firing(),
             Chore::Sweep => self.machine.next_sweep(),
         }
     }
@@ -106,7 +113,7 @@ impl Order {
     fn leave(&mut self, now: Moment) -> Aftermath {
         let stall = self.clock.now().engine.minus(now.engine);
         self.longest_stall = self.longest_stall.max(stall);
-        let rearm = [Chore::Fire, Chore::Sweep].map(|chore| {
+        let rearm = Chore::ALL.map(|chore| {
             let earlier = self.next(chore).filter(|&next| self.armed[chore as usize].is_none_or(|armed| next < armed));
             earlier.map(|next| self.armed[chore as usize] = Some(next)).is_some()
         });
@@ -210,25 +217,24 @@ impl Broker {
         }
     }
 
-    /// Publishes a thread's new interest, if it has one, and takes all that it has been handed.
-    /// Returns the last `seq`, and a time before which no further event can lie.
-    pub(super) fn catch_up(
+    /// Publishes a thread's new interest, if it has one, and lets it `look` at its inbox at this place
+    /// in the order. It is told the last `seq`, and a time before which no further event can lie.
+    pub(super) fn at_latest<T>(
         &self,
         worker: WorkerId,
         interest: Option<NewInterest>,
-        taken: &mut VecDeque<Handed>,
-    ) -> (Seq, Moment) {
+        look: impl FnOnce(&mut Inbox, (Seq, Moment)) -> T,
+    ) -> T {
         let interest = interest.map(|new| (Arc::new(new.interest), new.transfers));
         let mut order = self.order.lock();
         let replaced = interest.map(|(interest, transfers)| {
             order.transfers[worker.0] -= transfers;
             (order.transfers[worker.0] == 0).then(|| order.set_interest(worker, interest))
         });
-        let hold = self.workers[worker.0].inbox.lock().take(usize::MAX, taken);
         let now = order.clock.now();
-        let position = (order.machine.seq(), order.machine.settled(now));
-        drop((order, hold, replaced));
-        position
+        let outcome = look(&mut self.workers[worker.0].inbox.lock(), (order.machine.seq(), order.machine.settled(now)));
+        drop((order, replaced));
+        outcome
     }
 
     /// Passes subscriptions from one thread to another, at one point in the order. They take along
@@ -236,7 +242,7 @@ impl Broker {
     pub(super) fn transfer(&self, from: WorkerId, to: WorkerId, mut transfer: Transfer) {
         let boundless = Arc::new(Interest::boundless());
         let mut order = self.order.lock();
-        transfer.unseen = self.workers[from.0].inbox.lock().unseen();
+        transfer.unseen.extend(self.workers[from.0].inbox.lock().iter().filter_map(Handed::copy));
         self.workers[to.0].inbox.lock().push_transfer(transfer);
         order.transfers[to.0] += 1;
         let replaced = order.set_interest(to, boundless);
@@ -244,13 +250,28 @@ impl Broker {
         self.workers[to.0].wake.notify_one();
     }
 
+    /// The thread that does `chore`, if any has to.
+    pub(crate) fn owner(&self, chore: Chore) -> Option<WorkerId> {
+        let cores = |lane: LaneId| self.lanes[lane].budget.map_or(f64::INFINITY, |budget| budget.cores());
+        let roomiest = self.workers().min_by(|left, right| cores(right.1).total_cmp(&cores(left.1)));
+        match chore {
+            Chore::Fire => Some(WorkerId(0)),
+            Chore::Relieve => roomiest.map(|(worker, _)| worker).filter(|&worker| worker != WorkerId(0)),
+            Chore::Sweep => self.workers().next_back().map(|(worker, _)| worker),
+        }
+    }
+
     /// Does `chore` whenever it is due, on the thread of `hub`. Never returns.
     pub(crate) async fn run(&self, chore: Chore, hub: &Hub) {
-        let nobody = Arc::default();
+        let (nobody, is_relieved) = (Arc::default(), chore == Chore::Fire && self.owner(Chore::Relieve).is_some());
         loop {
             let (next, now) = self.do_slice(chore, &nobody);
             if next.is_some_and(|next| next < now) {
-                hub.take_turns().await;
+                if is_relieved {
+                    tokio::time::sleep(RELIEF).await
+                } else {
+                    hub.take_turns().await
+                }
                 continue;
             }
             let due = next.map(|next| if chore == Chore::Sweep { next.plus(SWEEP_DELAY) } else { next });
@@ -265,7 +286,7 @@ impl Broker {
     fn do_slice(&self, chore: Chore, nobody: &Arc<Supplier>) -> (Option<Micros>, Micros) {
         self.visit(|order, now, recipients| {
             match chore {
-                Chore::Fire => self.fire(order, now, nobody, recipients),
+                Chore::Fire | Chore::Relieve => self.fire(order, now, nobody, recipients),
                 Chore::Sweep => order.machine.sweep(now, SLICE_STEPS),
             }
             order.armed[chore as usize] = order.next(chore);
@@ -311,5 +332,24 @@ impl Broker {
         self.wake(&mut recipients, |_| true);
         self.follow_up(&aftermath);
         outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::broker;
+    use super::*;
+
+    #[test]
+    fn timers_are_relieved_by_the_highest_lane_that_has_the_most_time() {
+        let budgets = |percents: &[u8]| {
+            let lanes = ["high", "normal", "low"].iter().zip(percents);
+            lanes.map(|(lane, percent)| format!("lane.{lane}.budget = '{percent}%'\n")).collect::<String>()
+        };
+        let relief = |percents: &[u8]| broker(&budgets(percents)).owner(Chore::Relieve).map(|worker| worker.0);
+        assert_eq!(
+            [&[][..], &[30], &[30, 90], &[30, 40, 40], &[30, 20, 30]].map(relief),
+            [None, Some(1), Some(2), Some(1), None]
+        );
     }
 }

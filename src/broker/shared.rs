@@ -3,7 +3,7 @@
 use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
@@ -71,9 +71,11 @@ pub(crate) struct Broker {
     reload_requests: std::sync::mpsc::Sender<ReloadRequest>,
     pub(super) listeners: Vec<Arc<ListenerCounters>>,
     pub(super) started: Instant,
+    /// From then on no lane rests.
+    pub(crate) is_stopping: AtomicBool,
     pub(super) order: PriorityMutex<Order>,
     /// By [`Chore`](super::Chore): its next timer is earlier than it knows.
-    pub(super) chores: [Notify; 2],
+    pub(super) chores: [Notify; 3],
     pub(super) workers: Vec<Worker>,
     pub(super) gate: Arc<Gate>,
     pub(super) memory: Arc<Memory>,
@@ -133,6 +135,7 @@ impl Broker {
             reload_requests,
             listeners,
             started,
+            is_stopping: AtomicBool::new(false),
             order: PriorityMutex::new(Order::new(machine, edition, started, threads.len())),
             chores: Default::default(),
             workers,

@@ -4,6 +4,7 @@
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::rc::{Rc, Weak};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::timing::Account;
 use super::{Hub, Phase};
@@ -14,6 +15,8 @@ use crate::sys;
 const SLICE: Micros = Micros(1000);
 /// The same where a deadline or a budget depends on it.
 const SHORT_SLICE: Micros = Micros(200);
+/// A resting thread looks this often whether the daemon is stopping.
+const NAP: Micros = Micros(20_000);
 
 /// A connection that the thread can have write out of its turn.
 pub(crate) trait Express {
@@ -44,8 +47,11 @@ impl Hub {
     /// A lane that is over its budget sleeps here, where it holds no lock.
     fn end_slice(&self) {
         let (now, cpu_time) = (self.broker.now(), || Micros::from_duration(sys::thread_cpu_time()));
-        if let Some(until) = self.meter.borrow_mut().end_slice(now, self.account(), cpu_time) {
-            std::thread::sleep(until.minus(now).duration());
+        let Some(until) = self.meter.borrow_mut().end_slice(now, self.account(), cpu_time) else { return };
+        while let left @ Micros(1..) = until.minus(self.broker.now())
+            && !self.broker.is_stopping.load(Relaxed)
+        {
+            std::thread::sleep(left.min(NAP).duration());
         }
     }
 
@@ -58,7 +64,7 @@ impl Hub {
     #[inline]
     pub(super) fn has_run_long(&self, has_deadlines: bool) -> bool {
         let longest = if has_deadlines || self.account().has_budget() { SHORT_SLICE } else { SLICE };
-        self.meter.borrow().slice_length(self.broker.now()) >= longest
+        self.meter.borrow().is_slice_over(longest, self.broker.now())
     }
 
     /// For a task whose steps are short: gives way if its slice is over.
@@ -66,6 +72,11 @@ impl Hub {
         if self.is_slice_over() {
             tokio::task::yield_now().await;
         }
+    }
+
+    /// Until when the budget holds back the suppliers that have declared no rate, if it does.
+    pub(crate) fn ordinary_rest(&self) -> Option<Micros> {
+        self.meter.borrow().ordinary_rest.filter(|&until| until > self.broker.now())
     }
 
     /// Keeps what the slice has done since its last event or write out of their measured costs.
@@ -83,7 +94,7 @@ impl Hub {
     }
 
     /// Waits until the engine's clock has passed `time`, or the daemon is stopping.
-    pub(super) async fn sleep_past(&self, time: Micros) {
+    pub(crate) async fn sleep_past(&self, time: Micros) {
         tokio::select! {
             () = super::clock::sleep_past(self.broker.started, Some(time)) => {}
             () = self.reached(Phase::Draining) => {}

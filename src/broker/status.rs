@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::admission::rounded;
 use super::hub::State;
@@ -24,6 +25,8 @@ use crate::protocol::status::{
 const SLICE_ENTRIES: usize = 256;
 /// The same for rules, in one visit to the ordered section.
 const SLICE_RULES: usize = 32;
+/// How long a thread has to match the events so far, before its counters are read as they are.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// One thread's part.
 struct Part {
@@ -142,10 +145,8 @@ impl Part {
             };
             (status, host)
         };
-        let slots = hub.change(|state| {
-            hub.catch_up(state);
-            [state.outlets.connections.capacity(), state.outlets.subscriptions.capacity()]
-        });
+        let _the_lane_is_far_behind = tokio::time::timeout(PATIENCE, hub.in_order(|_, _, _| ())).await;
+        let slots = hub.peek(|state| [state.outlets.connections.capacity(), state.outlets.subscriptions.capacity()]);
         let connections = Listing::gather(&hub, (slots[0], limit), connection_rank, connection).await;
         let subscriptions = Listing::gather(&hub, (slots[1], limit), subscription_rank, subscription).await;
         hub.peek(|State { outlets, missed, .. }| Self {
@@ -279,7 +280,7 @@ impl Broker {
 
     /// Without the counters that its threads keep.
     fn lane_status(&self, id: LaneId) -> LaneStatus {
-        let (lane, account) = (&self.lanes[id], &self.accounts[id.index()]);
+        let (lane, account, now) = (&self.lanes[id], &self.accounts[id.index()], self.now());
         let granted = self.workers.iter().find(|worker| worker.lane == id).and_then(|worker| worker.scheduling.get());
         LaneStatus {
             name: lane.name.clone(),
@@ -292,11 +293,11 @@ impl Broker {
             blocked: !self.gate.is_open(id),
             deadline_micros: lane.deadline.map(|deadline| deadline.0 as u64),
             budget_percent: lane.budget.map(|budget| rounded(100.0 * budget.cores())),
-            reserved_percent: rounded(100.0 * account.reserved_cores()),
+            reserved_percent: rounded(100.0 * account.reserved_cores(now)),
             reserved_events: account.reserved(Work::Event).per_second(),
             reserved_deliveries: account.reserved(Work::Delivery).per_second(),
-            event_cost_micros: rounded(account.cost_micros(Work::Event)),
-            delivery_cost_micros: rounded(account.cost_micros(Work::Delivery)),
+            event_cost_micros: rounded(account.cost_micros(Work::Event, now)),
+            delivery_cost_micros: rounded(account.cost_micros(Work::Delivery, now)),
             cpu_micros: account.cpu_micros.load(Relaxed),
             throttled: account.throttled.load(Relaxed),
             longest_slice_micros: account.longest_slice_micros.load(Relaxed),

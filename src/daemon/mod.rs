@@ -7,6 +7,8 @@ mod worker;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use crate::Config;
@@ -73,10 +75,19 @@ fn listen_hint(cause: &io::Error) -> &'static str {
 /// What `look` returns on each lane thread that answers by `deadline`. One may be stuck in a
 /// costly regex, and must hold up neither the others nor the caller.
 fn ask(broker: &Broker, deadline: Instant, look: impl Fn(&Hub) -> u64 + Copy + Send + 'static) -> Vec<u64> {
+    gather(broker, deadline, move |hub, sender| _ = sender.send(look(hub)))
+}
+
+/// The same, for threads that may answer later, or drop the sender.
+fn gather<T: Send + 'static>(
+    broker: &Broker,
+    deadline: Instant,
+    begin: impl Fn(&Hub, Sender<T>) + Copy + Send + 'static,
+) -> Vec<T> {
     let (sender, results) = std::sync::mpsc::channel();
     for (worker, _) in broker.workers() {
         let sender = sender.clone();
-        broker.spawn(worker, move |hub| _ = sender.send(look(hub)));
+        broker.spawn(worker, move |hub| begin(hub, sender));
     }
     drop(sender);
     std::iter::from_fn(|| results.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()).collect()
@@ -135,21 +146,32 @@ impl Server {
     /// is done, for up to 5 s.
     pub fn shutdown(self) {}
 
-    /// Enters `phase`, and waits until nothing is `left` or `deadline` has come.
-    fn run_phase(&self, phase: Phase, deadline: Instant, left: fn(&Hub) -> usize) {
+    /// Enters `phase`, and waits until nothing is `left` or `deadline` has come. Returns how much is.
+    fn run_phase(&self, phase: Phase, deadline: Instant, left: fn(&Hub) -> usize) -> u64 {
         self.broker.workers().for_each(|(worker, _)| self.broker.spawn(worker, move |hub| hub.enter(phase)));
-        let is_done = || ask(&self.broker, deadline, move |hub| left(hub) as u64) == vec![0; self.workers.len()];
-        // Twice, since a connection may have been between two threads.
-        while !(0..2).all(|_| is_done()) && Instant::now() < deadline {
+        let (count, mut last) = (|| ask(&self.broker, deadline, move |hub| left(hub) as u64), 0);
+        while Instant::now() < deadline {
+            // Twice, since a connection may have been between two threads.
+            let counts = [count(), count()].concat();
+            if counts.len() == 2 * self.workers.len() {
+                last = counts.iter().sum::<u64>().div_ceil(2);
+                if last == 0 {
+                    break;
+                }
+            }
             std::thread::sleep(Duration::from_millis(2));
         }
+        last
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
         let start = Instant::now();
-        self.run_phase(Phase::Draining, start + DRAIN, Hub::readers);
+        self.broker.is_stopping.store(true, Relaxed);
+        if let suppliers @ 1.. = self.run_phase(Phase::Draining, start + DRAIN, Hub::readers) {
+            tracing::warn!(suppliers, "stopping with input unread");
+        }
         self.run_phase(Phase::Flushing, start + FLUSH, Hub::connections);
         self.run_phase(Phase::Abandoning, start + END, Hub::connections);
         let deadline = Instant::now() + GRACE;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak, mpsc};
 use std::time::{Duration, Instant};
 
-use super::ask;
+use super::gather;
 use crate::broker::{Broker, ReloadRequest};
 use crate::config::Fixed;
 use crate::protocol::Reloaded;
@@ -56,10 +56,9 @@ pub(super) fn apply(broker: &Arc<Broker>, running: &Fixed, config: &Config) -> R
         tracing::warn!(settings = ?restart, "these settings stay as they were until the daemon is restarted");
     }
     // Whoever holds an edition last frees it, and for a long list a lane should not be the one.
-    ask(broker, Instant::now() + PATIENCE, |hub| {
+    gather::<()>(broker, Instant::now() + PATIENCE, |hub, sender| {
         doors::refurnish(hub);
-        hub.catch_up_now();
-        0
+        hub.after_backlog(|| drop(sender));
     });
     drop(ended);
     reloaded

@@ -72,18 +72,15 @@ impl Worker {
 }
 
 async fn run(hub: Rc<Hub>, mut jobs: mpsc::UnboundedReceiver<Job>, stopped: oneshot::Receiver<()>) {
-    let last = hub.broker.workers().next_back().map(|(id, _)| id);
-    for (chore, owner) in [(Chore::Fire, Some(WorkerId(0))), (Chore::Sweep, last)] {
+    for chore in Chore::ALL.into_iter().filter(|&chore| hub.broker.owner(chore) == Some(hub.worker)) {
         let own = hub.clone();
-        if owner == Some(hub.worker) {
-            hub.spawn(async move {
-                tokio::select! {
-                    () = own.broker.run(chore, &own) => {}
-                    // What does not happen while the daemon stops listening is no alarm.
-                    () = own.reached(Phase::Draining) => {}
-                }
-            });
-        }
+        hub.spawn(async move {
+            tokio::select! {
+                () = own.broker.run(chore, &own) => {}
+                // What does not happen while the daemon stops listening is no alarm.
+                () = own.reached(Phase::Draining) => {}
+            }
+        });
     }
     let (matcher, employer) = (hub.clone(), hub.clone());
     hub.spawn(async move { matcher.run().await });

@@ -27,12 +27,14 @@ pub(super) struct Sessionless<'a> {
     inlet: &'a mut Inlet,
     /// Whose the inlet is now.
     address: &'a mut Option<IpAddr>,
+    has_taken_any: bool,
 }
 
 impl Sessionless<'_> {
     /// A refusal is counted and logged, but not answered: the address may be forged.
     pub(super) fn add(&mut self, sender: SocketAddr, add: impl FnOnce(&mut Tray, Origin<'_>) -> Result<(), Refusal>) {
         let address = sender.ip().to_canonical();
+        self.has_taken_any = true;
         if self.tray.is_full(self.inlet.stride()) || *self.address != Some(address) {
             self.submit();
         }
@@ -52,10 +54,16 @@ impl Sessionless<'_> {
 pub(super) async fn serve(hub: &Hub, socket: &Arc<UdpSocket>, mut receiver: impl Receiver) -> io::Result<()> {
     let watched = Watched::new(socket.clone(), Interest::READABLE)?;
     let (mut inlet, mut address) = (Inlet::new(Arc::default(), hub.lane, false), None);
-    // Tells whether there may be more.
+    // Tells whether there may be more, and whether any sender had no session.
     let mut read_slice = || {
         with_desk(|desk| {
-            let mut events = Sessionless { hub, tray: &mut desk.tray, inlet: &mut inlet, address: &mut address };
+            let mut events = Sessionless {
+                hub,
+                tray: &mut desk.tray,
+                inlet: &mut inlet,
+                address: &mut address,
+                has_taken_any: false,
+            };
             let mut more = true;
             for _ in 0..SLICE_DATAGRAMS {
                 match socket.recv_from(&mut desk.read) {
@@ -67,7 +75,7 @@ pub(super) async fn serve(hub: &Hub, socket: &Arc<UdpSocket>, mut receiver: impl
                 }
             }
             events.submit();
-            more
+            (more, events.has_taken_any)
         })
     };
     let mut draining = std::pin::pin!(hub.reached(Phase::Draining));
@@ -77,13 +85,18 @@ pub(super) async fn serve(hub: &Hub, socket: &Arc<UdpSocket>, mut receiver: impl
             () = &mut draining => break,
             ready = watched.readable() => ready?,
         };
-        if read_slice() {
-            tokio::task::yield_now().await;
+        let (more, is_undeclared) = read_slice();
+        if more {
+            tokio::task::yield_now().await
         } else {
-            ready.clear_ready();
+            ready.clear_ready()
+        }
+        // Reading is most of what a datagram costs. Meanwhile the kernel keeps them, or counts them as dropped.
+        if let Some(until) = hub.ordinary_rest().filter(|_| is_undeclared) {
+            hub.sleep_past(until).await;
         }
     }
-    while hub.phase() == Phase::Draining && read_slice() {
+    while hub.phase() == Phase::Draining && read_slice().0 {
         tokio::task::yield_now().await;
     }
     Ok(())

@@ -79,6 +79,11 @@ impl Spec {
 }
 
 impl Options {
+    /// How long after its arrival an event becomes a gap, if it ever does.
+    pub(crate) fn shelf_life(&self) -> Option<Micros> {
+        self.deadline.filter(|deadline| deadline.drops).map(|deadline| deadline.length)
+    }
+
     fn read(table: Table<'_>) -> Checked<Self> {
         let policies = [
             ("drop", Overflow::Drop),

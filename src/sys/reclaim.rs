@@ -4,14 +4,14 @@
 //! megabytes it takes tens of milliseconds, and the thread may be the most urgent lane's.
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use mimalloc::sys;
 
-/// The thread wakes when the process has used this much more processor time, so never while it is idle.
-const WORK: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 100_000_000 };
-/// Memory that is about to be used again should not be returned first.
-const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
+/// The thread waits until the process has used this much more processor time, so it stays asleep in an idle one.
+const WORK: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 2_000_000 };
+/// It then waits this long, since memory that is about to be used again should not be returned first.
+const PAUSE: Duration = Duration::from_secs(3);
 const NEVER_MILLIS: libc::c_long = 2_000_000_000;
 /// That of the `low` lane.
 const PRIORITY: u8 = 20;
@@ -26,16 +26,11 @@ pub(crate) fn start_reclaiming() -> io::Result<()> {
 
 fn reclaim() {
     super::schedule_thread(PRIORITY, false, &[]);
-    let mut last = Instant::now();
     loop {
         // SAFETY: the length outlives the call, and no remainder is asked for.
-        if unsafe { libc::clock_nanosleep(libc::CLOCK_PROCESS_CPUTIME_ID, 0, &WORK, std::ptr::null_mut()) } != 0 {
-            std::thread::sleep(SHORTEST_PAUSE);
-        }
-        if last.elapsed() >= SHORTEST_PAUSE {
-            // SAFETY: any thread may call it at any time.
-            unsafe { sys::mi_collect(true) };
-            last = Instant::now();
-        }
+        unsafe { libc::clock_nanosleep(libc::CLOCK_PROCESS_CPUTIME_ID, 0, &WORK, std::ptr::null_mut()) };
+        std::thread::sleep(PAUSE);
+        // SAFETY: any thread may call it at any time.
+        unsafe { sys::mi_collect(true) };
     }
 }

@@ -103,7 +103,7 @@ impl Matching {
                 self.members.numbers().for_each(|member| self.members.send(member, Output::Gap(gap), outlets));
             }
             Handed::Edition(ref edition, seq, now) => self.change_edition(edition.clone(), seq, now, outlets),
-            Handed::Transfer(_) => unreachable!("the hub receives transfers"),
+            Handed::Transfer(_) | Handed::Step(_) => unreachable!("those are for the hub"),
         }
         self.weigh(outlets);
         *position == 0

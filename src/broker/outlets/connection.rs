@@ -82,6 +82,8 @@ pub(in crate::broker) struct Subscription {
     /// Its place in its connection's lineup.
     pub(super) listed: Option<Rank>,
     pub(super) hold: Option<Hold>,
+    /// Its key among the thread's blockers.
+    pub(super) expiry: Option<Micros>,
 }
 
 impl Subscription {
@@ -179,6 +181,16 @@ impl Connection {
 
     pub(in crate::broker) fn has_output(&self) -> bool {
         !self.lineup.is_empty()
+    }
+
+    #[inline]
+    pub(in crate::broker) fn lowest_waiting_lane(&self) -> Option<LaneId> {
+        self.lineup.lowest_lane()
+    }
+
+    /// Whether deliveries on a lane below `own` are waiting for the thread, and not for the consumer.
+    pub(in crate::broker) fn is_owed_favours(&self, own: LaneId) -> bool {
+        !self.stalled && self.lowest_waiting_lane().is_some_and(|lane| lane > own)
     }
 
     /// The highest of its own lane and its subscriptions'.

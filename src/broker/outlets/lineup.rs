@@ -74,10 +74,20 @@ impl Lineup {
         }
     }
 
-    /// The deadline of the delivery that goes first.
+    /// The deadline of the delivery that goes first, unless that is on a lower lane than `own`.
     #[inline]
-    pub(super) fn due(&self) -> Option<Micros> {
-        Some(self.by_rank.as_ref()?.first()?.due).filter(|&due| due != Rank::NEVER)
+    pub(super) fn due(&self, own: LaneId) -> Option<Micros> {
+        self.by_rank
+            .as_ref()?
+            .first()
+            .filter(|first| first.lane <= own && first.due != Rank::NEVER)
+            .map(|first| first.due)
+    }
+
+    /// That of the delivery that goes last. `None` if there is none, or all have the connection's own.
+    #[inline]
+    pub(super) fn lowest_lane(&self) -> Option<LaneId> {
+        Some(self.by_rank.as_ref()?.last()?.lane)
     }
 
     pub(super) fn push_reply(&mut self, reply: Reply) {

@@ -1,6 +1,7 @@
 //! One thread's connections and subscriptions, and what each has to write next.
 
 mod connection;
+mod expiry;
 mod lineup;
 mod moving;
 mod overflow;
@@ -22,7 +23,7 @@ pub(crate) use writing::{Content, Label, Piece};
 use super::queue::{ENTRY_BYTES, Ticket};
 use super::record::Run;
 use super::{Broker, WorkerId};
-use crate::event::Micros;
+use crate::event::{LaneId, Micros};
 use crate::protocol::status::Traffic;
 use crate::protocol::{Gap, GapReason};
 
@@ -41,6 +42,7 @@ pub(super) enum Output {
 pub(super) struct Outlets {
     broker: Arc<Broker>,
     worker: WorkerId,
+    lane: LaneId,
     pub(super) connections: Slab<Connection>,
     pub(super) subscriptions: Slab<Subscription>,
     pub(super) census: Census,
@@ -49,17 +51,33 @@ pub(super) struct Outlets {
     pub(super) closed: BTreeMap<CloseReason, u64>,
     /// Memory that is not in batches: queue entries, replies, partly written lines.
     pub(super) overhead_bytes: usize,
-    /// The connections whose next delivery has a deadline, and whose sockets are taking output.
+    /// The connections whose next delivery has a deadline on this lane, and whose sockets are taking output.
     agenda: BTreeSet<(Micros, usize)>,
+    /// The subscriptions that hold suppliers back with events that will expire, by when the first does.
+    blockers: BTreeSet<(Micros, u32)>,
     /// Ended subscriptions whose queues are empty. A door may yet put a piece back.
     drained: Vec<u32>,
 }
 
 impl Outlets {
     pub(super) fn new(broker: Arc<Broker>, worker: WorkerId) -> Self {
-        let (connections, subscriptions, census, closed, overhead_bytes, agenda, drained) = Default::default();
-        let traffic = broker.lanes.iter().map(|_| Traffic::default()).collect();
-        Self { broker, worker, connections, subscriptions, census, traffic, closed, overhead_bytes, agenda, drained }
+        let (connections, subscriptions, census, closed, overhead_bytes, agenda, blockers, drained) =
+            Default::default();
+        let (lane, traffic) = (broker.lane_of(worker), broker.lanes.iter().map(|_| Traffic::default()).collect());
+        Self {
+            broker,
+            worker,
+            lane,
+            connections,
+            subscriptions,
+            census,
+            traffic,
+            closed,
+            overhead_bytes,
+            agenda,
+            blockers,
+            drained,
+        }
     }
 
     /// Its subscriptions must have been ended. What they still hold is lost.
@@ -123,7 +141,7 @@ impl Outlets {
 
     /// It is to be matched by the thread that its terms name.
     pub(super) fn add(&mut self, connection: usize, id: Arc<str>, terms: Terms) -> u32 {
-        let (queue, paused, ended, opened, not_before, listed, hold) = Default::default();
+        let (queue, paused, ended, opened, not_before, listed, hold, expiry) = Default::default();
         let seat = Seat::Away(terms.claim.worker);
         self.insert(Subscription {
             connection,
@@ -137,6 +155,7 @@ impl Outlets {
             not_before,
             listed,
             hold,
+            expiry,
         })
     }
 
@@ -170,6 +189,7 @@ impl Outlets {
         // The hold is for the old lane.
         self.update(number, |subscription, _| (subscription.terms, subscription.hold) = (terms, None));
         self.count(number, 1);
+        self.book_expiry(number);
         self.enforce(number);
     }
 
@@ -227,7 +247,7 @@ impl Outlets {
     #[inline]
     fn book(&mut self, index: usize) {
         let connection = &mut self.connections[index];
-        let due = connection.lineup.due().filter(|_| !connection.stalled);
+        let due = connection.lineup.due(self.lane).filter(|_| !connection.stalled);
         if due != connection.due {
             std::mem::replace(&mut connection.due, due).map(|old| self.agenda.remove(&(old, index)));
             self.agenda.extend(due.map(|due| (due, index)));

@@ -29,6 +29,7 @@ impl Outlets {
                 self.count(number, -1);
             }
             let mut subscription = self.subscriptions.remove(number as usize);
+            subscription.expiry.take().map(|expiry| self.blockers.remove(&(expiry, number)));
             self.connections[index].lineup.relist(subscription.listed.take(), None);
             self.overhead_bytes -= subscription.queue.len() * ENTRY_BYTES;
             self.traffic[subscription.lane().index()].queued -= subscription.queue.tally.queued;
@@ -53,6 +54,7 @@ impl Outlets {
             let number = self.insert(Subscription { connection: index, ..subscription });
             self.update(number, |_, _| {});
             self.weigh(number);
+            self.book_expiry(number);
         }
         self.weigh_connection(index);
         index

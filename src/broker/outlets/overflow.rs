@@ -68,9 +68,13 @@ impl Outlets {
 
     /// Brings the queue of a consumer that is behind within its limit.
     pub(super) fn enforce(&mut self, number: u32) {
-        self.update_hold(number);
         let subscription = &self.subscriptions[number as usize];
         let options = subscription.terms.options;
+        if options.shelf_life().is_some() && self.is_behind(subscription) {
+            self.expire(number, self.broker.now());
+        }
+        self.update_hold(number);
+        let subscription = &self.subscriptions[number as usize];
         if options.overflow == Overflow::Latest && self.is_behind(subscription) {
             self.update(number, |subscription, _| subscription.queue.keep_latest());
         }
@@ -109,6 +113,7 @@ impl Outlets {
         let holds = subscription.blocks() && self.is_behind(subscription) && subscription.queue.bytes() > allowed;
         if holds != subscription.hold.is_some() {
             self.subscriptions[number as usize].hold = holds.then(|| self.broker.gate.hold_from(subscription.lane()));
+            self.book_expiry(number);
         }
     }
 

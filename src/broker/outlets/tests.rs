@@ -22,7 +22,7 @@ const fn marking(micros: i64) -> Option<Deadline> {
 impl Rig {
     /// The connections are numbered from 0.
     fn new(connections: u64) -> Self {
-        let mut outlets = Outlets::new(broker(""), WorkerId(0));
+        let mut outlets = Outlets::new(broker(""), WorkerId(LOW.index()));
         (0..connections).for_each(|id| _ = outlets.unpack(Luggage::new(Connection::new(id, "", Arc::default(), LOW))));
         Self { outlets, now: 0 }
     }
@@ -44,7 +44,7 @@ impl Rig {
         let now = Micros(self.now);
         let named =
             |id, first, last| if first == last { format!("{id}{first}") } else { format!("{id}{first}-{last}") };
-        Some(match self.outlets.take(connection, || now)?.content {
+        Some(match self.outlets.take(connection, || now, || true)?.content {
             Content::Reply(line) => String::from_utf8(line).unwrap(),
             Content::Delivery(label, Item::Gap(gap)) => {
                 format!("{} {:?}", named(label.id, gap.first.0, gap.last.0), gap.reason)
@@ -135,6 +135,18 @@ fn what_is_written_after_its_deadline_is_marked_or_dropped_to_the_microsecond() 
         let latency = rig.outlets.broker.accounts[HIGH.index()].latency.read();
         assert_eq!([latency.count, latency.max_micros], [delivered, if drops { 5 } else { 7 }]);
     }
+}
+
+#[test]
+fn a_lower_lanes_deliveries_wait_for_a_favour_and_are_not_on_the_agenda() {
+    let mut rig = Rig::new(1);
+    rig.outlets.lane = HIGH;
+    let [bulk, urgent] = [("a", LOW), ("b", HIGH)].map(|(id, lane)| rig.subscribe(0, id, lane, marking(9)));
+    rig.push(bulk, &[1]);
+    rig.push(urgent, &[2]);
+    assert_eq!(rig.agenda(), ["b2"]);
+    assert!(rig.outlets.take(0, || Micros(0), || false).is_none());
+    assert_eq!(rig.turn(0), ["a1"]);
 }
 
 #[test]

@@ -72,8 +72,14 @@ impl Outlets {
         self.agenda.first().is_some_and(|first| first.1 == index)
     }
 
-    /// `now` is asked only for a subscription with a deadline.
-    pub(in crate::broker) fn take(&mut self, index: usize, now: impl FnOnce() -> Micros) -> Option<Piece> {
+    /// `now` is asked only for a subscription with a deadline, and `may_favour` only for one on a
+    /// lower lane than the thread's.
+    pub(in crate::broker) fn take(
+        &mut self,
+        index: usize,
+        now: impl FnOnce() -> Micros,
+        may_favour: impl FnOnce() -> bool,
+    ) -> Option<Piece> {
         let connection = &mut self.connections[index];
         let before = connection.held_bytes();
         let next = connection.lineup.next(|number| self.subscriptions[number as usize].opened);
@@ -81,6 +87,9 @@ impl Outlets {
         let piece = match next? {
             Next::Reply(Reply { ticket, line, is_opening }) => {
                 Some(Piece { ticket, is_opening, content: Content::Reply(line) })
+            }
+            Next::Subscription(number) if self.subscriptions[number as usize].lane() > self.lane && !may_favour() => {
+                None
             }
             Next::Subscription(number) => self.take_delivery(number, now),
         };
@@ -94,7 +103,7 @@ impl Outlets {
             let (options, lane, queue) = (subscription.terms.options, subscription.lane(), &mut subscription.queue);
             // What arrived before this is late.
             let cutoff = options.deadline.map(|deadline| now().minus(deadline.length));
-            if let Some(cutoff) = cutoff.filter(|_| options.deadline.is_some_and(|deadline| deadline.drops)) {
+            if let Some(cutoff) = cutoff.filter(|_| options.shelf_life().is_some()) {
                 queue.expire(cutoff);
             }
             let (id, delivered) = (subscription.id.clone(), queue.tally.delivered);

@@ -3,6 +3,7 @@
 mod output;
 mod port;
 mod subscriptions;
+mod usher;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -181,9 +182,10 @@ impl Session {
 
     /// Whatever this connection's subscriptions get of earlier events is queued before it ends.
     pub(crate) fn sync(&self) -> impl Future<Output = Synced> + use<> {
-        let (seq, port) = (self.hub.catch_up_now(), self.port());
+        let port = self.port();
         let Traffic { accepted, rejected, .. } = self.connection(|connection| connection.traffic);
         async move {
+            let seq = port.hub.in_order(|_, _, (seq, _)| seq).await;
             port.catch_up_elsewhere().await;
             Synced { seq, accepted, rejected }
         }

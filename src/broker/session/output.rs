@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Weak;
 use std::sync::Arc;
-use std::task::{Context, Waker};
+use std::task::Waker;
 
 use super::Session;
 use crate::broker::timing::Work;
@@ -28,13 +28,6 @@ impl Session {
         let doors = &mut *self.hub.doors.borrow_mut();
         doors.resize(doors.len().max(self.index + 1), None);
         doors[self.index] = door;
-    }
-
-    /// Queues some of what other threads have matched for it, and tells whether there may be more.
-    /// If not, the task is woken when there is.
-    #[inline]
-    pub(crate) fn collect(&self, context: &mut Context<'_>) -> bool {
-        self.connection(|connection| connection.relay.is_some()) && self.port().collect(context)
     }
 
     /// Whether what the kernel holds unsent would spoil a promise: it cannot be marked late,
@@ -77,6 +70,12 @@ impl Session {
         self.connection(|connection| connection.has_output())
     }
 
+    /// Whether, after a round, another could write something at once.
+    #[inline]
+    pub(crate) fn has_more(&self) -> bool {
+        self.has_output() && !self.hub.is_held()
+    }
+
     /// A round in its own turn takes all that came since the last, so that a consumer that keeps
     /// up never falls behind.
     pub(crate) fn begin_round(&self) -> Round {
@@ -94,7 +93,7 @@ impl Session {
                     !std::mem::replace(has_begun, true) || state.outlets.heads_agenda(self.index)
                 }
             };
-            goes_on.then(|| state.outlets.take(self.index, || self.hub.broker.now()))?
+            goes_on.then(|| state.outlets.take(self.index, || self.hub.broker.now(), || self.hub.may_favour()))?
         })
     }
 

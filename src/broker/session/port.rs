@@ -11,8 +11,8 @@ use crate::broker::admission::Claim;
 use crate::broker::hub::State;
 use crate::broker::matching::{Subscriber, Target};
 use crate::broker::outlets::{Connection, Outlets, Output, Seat, Subscription, Terms};
-use crate::broker::relay::{Courier, Relay};
-use crate::broker::{Hub, WorkerId};
+use crate::broker::relay::{Courier, Errand, Relay};
+use crate::broker::{Hub, WorkerId, step};
 use crate::event::{LaneId, Seq};
 use crate::protocol::GapReason;
 
@@ -32,7 +32,8 @@ impl Connection {
 }
 
 impl Port {
-    fn connection<T>(&self, look: impl FnOnce(&mut Connection) -> T) -> T {
+    #[inline]
+    pub(super) fn connection<T>(&self, look: impl FnOnce(&mut Connection) -> T) -> T {
         self.hub.peek(|state| look(&mut state.outlets.connections[self.index]))
     }
 
@@ -81,10 +82,16 @@ impl Port {
         }
     }
 
-    /// Has `worker` do `errand`. When this ends, all that it has matched until then is queued.
+    /// Has `worker` do `errand` once it has matched every event so far. When this ends, all that it
+    /// has matched until then is queued.
     async fn ask(&self, worker: WorkerId, errand: impl FnOnce(&Hub, &mut State, &Courier) + Send + 'static) {
+        self.send(worker, |hub, receipt| hub.enqueue(move |hub, state, _| errand(hub, state, &{ receipt }.0))).await;
+    }
+
+    /// Has `worker` begin an errand, and collects until the receipt is dropped.
+    async fn send(&self, worker: WorkerId, begin: impl FnOnce(&Hub, Errand) + Send + 'static) {
         let receipt = self.connection(|connection| connection.relay().begin_errand());
-        self.hub.broker.spawn(worker, move |hub| hub.change(|state| errand(hub, state, &receipt.0)));
+        self.hub.broker.spawn(worker, move |hub| begin(hub, receipt));
         poll_fn(|context| {
             let has_errands = || self.connection(|connection| connection.relay().has_errands());
             if has_errands() && self.collect(context) && has_errands() {
@@ -99,7 +106,7 @@ impl Port {
     pub(super) async fn catch_up_elsewhere(&self) {
         let is_elsewhere = |lane: &LaneId| *lane != self.hub.lane;
         for lane in self.connection(|connection| connection.census.lanes().filter(is_elsewhere).collect::<Vec<_>>()) {
-            self.ask(self.worker_on(lane), |hub, state, _| _ = hub.catch_up(state)).await;
+            self.ask(self.worker_on(lane), |_, _, _| {}).await;
         }
     }
 
@@ -112,27 +119,30 @@ impl Port {
         opening: impl FnOnce(Seq) -> Vec<u8> + Send + 'static,
     ) {
         let (hub, id) = (&self.hub, subscriber.id().clone());
-        let number = hub.change(|state| match replaced {
-            None => state.outlets.add(self.index, id.clone(), terms),
-            Some(number) => {
-                // Earlier events are queued on the old terms.
-                hub.catch_up(state);
-                state.outlets.change(number, terms);
-                number
-            }
-        });
+        let (number, new_terms) = match replaced {
+            None => (hub.change(|state| state.outlets.add(self.index, id.clone(), terms)), None),
+            Some(number) => (number, Some(terms)),
+        };
+        let change =
+            move |state: &mut State| new_terms.into_iter().for_each(|terms| state.outlets.change(number, terms));
         let seat = self.subscription(number, |subscription| subscription.seat);
         if self.host(number) == hub.worker {
-            let (subscriber, old) =
-                (subscriber.to(Target::Queue(number)), if let Seat::Here(old) = seat { Some(old) } else { None });
-            let member = hub.change(|state| hub.seat(state, subscriber, |_| old, opening));
+            // Earlier events are queued on the old terms.
+            let old = move |state: &mut State| {
+                change(state);
+                if let Seat::Here(old) = seat { Some(old) } else { None }
+            };
+            let (seated, member) = step::channel();
+            hub.seat(subscriber.to(Target::Queue(number)), old, opening, |member| seated.send(member));
+            let member = member.await;
             self.subscription(number, |subscription| subscription.seat = Seat::Here(member));
         } else {
-            let errand = move |hub: &Hub, state: &mut State, courier: &Courier| {
-                let subscriber = subscriber.to(Target::Relay(courier.clone()));
-                hub.seat(state, subscriber, |matching| matching.guest(courier.connection, &id), opening);
+            hub.change(change);
+            let begin = move |hub: &Hub, receipt: Errand| {
+                let (subscriber, own) = (subscriber.to(Target::Relay(receipt.0.clone())), receipt.0.connection);
+                hub.seat(subscriber, move |state| state.matching.guest(own, &id), opening, |_| drop(receipt));
             };
-            self.ask(self.host(number), errand).await;
+            self.send(self.host(number), begin).await;
         }
         if replaced.is_some() {
             self.reseat(vec![number]).await;
@@ -149,7 +159,7 @@ impl Port {
             if let Seat::Away(worker) = self.subscription(step[0], |subscription| subscription.seat) {
                 let ids = self.ids(step);
                 self.ask(worker, move |hub, state, courier| {
-                    hub.unseat(state, |matching| matching.guests(courier.connection, &ids))
+                    hub.unseat(state, state.matching.guests(courier.connection, &ids))
                 })
                 .await;
             } else {
@@ -158,7 +168,7 @@ impl Port {
                     Seat::Away(_) => None,
                 };
                 let members = step.iter().filter_map(member).collect();
-                self.hub.change(|state| self.hub.unseat(state, |_| members));
+                self.hub.in_order(|hub, state, _| hub.unseat(state, members)).await;
             }
             self.hub.change(|state| {
                 for &number in step {
@@ -169,7 +179,7 @@ impl Port {
         }
     }
 
-    /// Gives each subscription that names no lane the one that its rules have now.
+    /// Gives each subscription that names no lane the one that its rules have now, if that admits it.
     pub(super) async fn follow_rules(self) {
         if self.connection(|connection| connection.census.following == 0) {
             return;
@@ -179,13 +189,17 @@ impl Port {
         numbers.retain(|&number| {
             let old = self.subscription(number, |subscription| subscription.terms.clone());
             let lane = edition.highest_lane(home, &old.follows);
-            let has_changed = !old.follows.is_empty() && lane != old.claim.lane;
-            if has_changed {
-                let claim = Claim { lane, worker: self.worker_on(lane), ..old.claim };
-                self.hub.broker.move_claim(&old.claim, &claim);
+            if old.follows.is_empty() || lane == old.claim.lane {
+                return false;
+            }
+            let (broker, claim) = (&self.hub.broker, Claim { lane, worker: self.worker_on(lane), ..old.claim });
+            let is_served =
+                old.options.deadline.is_none_or(|deadline| broker.check_deadline(lane, deadline.length).is_ok());
+            let is_admitted = is_served && broker.claim(Some(&old.claim), &claim).is_ok();
+            if is_admitted {
                 self.hub.change(|state| state.outlets.change(number, Terms { claim, ..old }));
             }
-            has_changed
+            is_admitted
         });
         self.reseat(numbers).await;
     }
@@ -203,6 +217,7 @@ impl Port {
             self.make_guests(&numbers);
             let ids = self.ids(&numbers);
             self.ask(from, move |hub, state, courier| hub.pass_on(state, (courier.connection, &ids), to)).await;
+            self.ask(to, |_, _, _| {}).await;
             numbers
                 .iter()
                 .for_each(|&number| self.subscription(number, |subscription| subscription.seat = Seat::Away(to)));
@@ -239,7 +254,6 @@ impl Port {
         }
         let numbers = self.numbers();
         self.hub.change(|state| {
-            self.hub.catch_up(state);
             let State { matching, outlets, .. } = state;
             let connection = &mut outlets.connections[self.index];
             let (own, outputs) = (connection.id, connection.relay().take_all());

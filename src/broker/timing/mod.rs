@@ -5,11 +5,13 @@ mod account;
 mod bucket;
 mod budget;
 mod cost;
+mod favours;
 mod histogram;
 mod meter;
 mod stride;
 
 pub(super) use account::{Account, Work};
 pub(super) use bucket::Bucket;
+pub(super) use favours::Favours;
 pub(super) use meter::Meter;
 pub(super) use stride::Stride;

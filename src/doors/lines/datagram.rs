@@ -118,18 +118,22 @@ impl Carrier for Peer {
     }
 
     fn listen(&mut self, desk: &mut Desk, context: &mut Context<'_>) -> Result<bool, CloseReason> {
-        Ok(match self.conversation.poll_resume(context, &mut desk.tray) {
+        let more = match self.conversation.poll_resume(context, &mut desk.tray) {
             Poll::Ready(Readiness::Hungry) => self.read(desk, context),
-            waiting => waiting.is_ready(),
-        })
+            waiting => {
+                // A peer that is not being listened to is not silent.
+                self.pulse.heard.touch();
+                waiting.is_ready()
+            }
+        };
+        if self.pulse.heard.rings(Some(self.patience()), context) { Err(CloseReason::Timeout) } else { Ok(more) }
     }
 
     fn speak(&mut self, more: bool, desk: &mut Desk, context: &mut Context<'_>) -> Poll<Turn> {
         self.write(self.conversation.session.begin_round(), desk);
-        let is_silent = self.pulse.heard.rings(Some(self.patience()), context);
         let session = &self.conversation.session;
         let stopping = (session.hub.phase() >= Phase::Flushing).then_some(CloseReason::Shutdown);
-        if let Some(reason) = session.verdict().or(stopping).or(is_silent.then_some(CloseReason::Timeout)) {
+        if let Some(reason) = session.verdict().or(stopping) {
             return Poll::Ready(Turn::Exit(Exit::End(reason)));
         }
         if self.pulse.spoken.rings(self.conversation.heartbeat(), context) && !session.has_output() {
@@ -143,7 +147,7 @@ impl Carrier for Peer {
         if !self.wire.unsent.is_empty() {
             return Poll::Ready(Turn::Retry(RETRY));
         }
-        if more || session.has_output() {
+        if more || session.has_more() {
             return Poll::Ready(Turn::Yield);
         }
         session.watch(context.waker());

@@ -24,6 +24,8 @@ use crate::sys::{self, Watched};
 
 /// How long a connection that is being dropped has to take its last lines.
 const FAREWELL: Duration = Duration::from_secs(5);
+/// How often a consumer that has a reservation, and can no longer send, is tried with a heartbeat.
+const PROBING: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Input {
@@ -101,7 +103,9 @@ impl Carrier for Stream {
     }
 
     fn speak(&mut self, mut more: bool, desk: &mut Desk, context: &mut Context<'_>) -> Poll<Turn> {
-        if self.pulse.spoken.rings(self.conversation.heartbeat(), context) && !self.conversation.session.has_output() {
+        let probing = (self.input == Input::Ended && self.conversation.session.has_reservations()).then_some(PROBING);
+        let period = self.conversation.heartbeat().or(probing);
+        if self.pulse.spoken.rings(period, context) && !self.conversation.session.has_output() {
             self.conversation.session.reply(HEARTBEAT.to_vec());
         }
         more |= self.write(desk, context);

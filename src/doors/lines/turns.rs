@@ -53,8 +53,9 @@ fn turn<C: Carrier>(carrier: &RefCell<C>, context: &mut Context<'_>) -> Poll<Tur
     let mut own = carrier.borrow_mut();
     let session = &own.conversation().session;
     session.unwatch();
-    let (hub, is_relayed) = (session.hub.clone(), session.collect(context));
-    let more = match with_desk(|desk| own.listen(desk, context)) {
+    let usher = session.usher();
+    let is_relayed = usher.collect(context);
+    let more = match usher.listen(|| with_desk(|desk| own.listen(desk, context))).unwrap_or(Ok(false)) {
         Ok(more) => more || is_relayed,
         Err(reason) => return Poll::Ready(Turn::Exit(Exit::End(reason))),
     };
@@ -63,6 +64,6 @@ fn turn<C: Carrier>(carrier: &RefCell<C>, context: &mut Context<'_>) -> Poll<Tur
         return Poll::Ready(Turn::Exit(Exit::Move(worker)));
     }
     drop(own);
-    hub.serve_deadlines();
-    with_desk(|desk| carrier.borrow_mut().speak(more, desk, context))
+    usher.hub().serve_deadlines();
+    usher.speak(|| with_desk(|desk| carrier.borrow_mut().speak(more, desk, context)))
 }

@@ -85,7 +85,7 @@ impl Writer {
         }
         self.round(socket.get_ref(), session, session.begin_round(), desk)?;
         if !self.is_full {
-            return Ok(if session.has_output() { Written::Part } else { Written::Something });
+            return Ok(if session.has_more() { Written::Part } else { Written::Something });
         }
         while let Poll::Ready(mut ready) = socket.poll_write_ready(context)? {
             // That state cannot be cleared. The next write will fail.

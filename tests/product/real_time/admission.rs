@@ -33,7 +33,11 @@ fn what_does_not_fit_is_refused_with_the_numbers_until_another_leaves() {
 #[test]
 fn a_consumer_frees_its_share_however_it_leaves() {
     let daemon = Daemon::start(BUDGET);
-    let ways = [("tcp", drop as fn(Wire)), ("tcp", Wire::reset), ("unix", drop)];
+    let in_two_steps = |mut wire: Wire| {
+        wire.half_close();
+        assert_eq!(wire.read(), json!({"ping": true}));
+    };
+    let ways = [("tcp", in_two_steps as fn(Wire)), ("tcp", drop), ("tcp", Wire::reset), ("unix", drop)];
     for (scheme, leave) in ways {
         leave(daemon.consumer(scheme, json!({"lane": "high", "reserve": 30000})));
         daemon.status_when(|status| reserved(status) == json!([0.0, 0.0, 0.0]));
@@ -92,6 +96,17 @@ fn a_stopping_daemon_reads_what_a_slowed_supplier_has_sent() {
     daemon.reach_seq(1);
     daemon.stop("TERM").expect(0);
     assert_eq!(Account::of(&consumer.rest()).delivered, 30);
+}
+
+#[test]
+fn a_stopping_daemon_reads_what_a_resting_lane_has_been_sent() {
+    let mut daemon = Daemon::start("lane.high = { budget = '1%', period = '100ms' }");
+    let (mut consumer, mut supplier) = (daemon.consumer("tcp", ""), daemon.on_lane("high"));
+    supplier.write("{}\n".repeat(10_000));
+    consumer.read();
+    daemon.process.signal("TERM");
+    assert_eq!(consumer.rest().len(), 9999);
+    assert!(!daemon.process.finish().expect(0).stderr.contains("unread"));
 }
 
 #[test]

@@ -95,3 +95,35 @@ fn sub_says_when_deliveries_are_late() {
     let done = sub.finish().expect(0);
     assert_eq!((&*done.stdout, &*done.stderr), ("{}\n{}\n", "late from seq 1\n"));
 }
+
+#[test]
+fn what_has_expired_neither_blocks_suppliers_nor_fills_a_queue() {
+    for overflow in ["block", "disconnect"] {
+        let daemon = Daemon::start("");
+        let spec = json!({"deadline": "5ms", "late": "drop", "queue": "1MiB", "overflow": overflow});
+        let (mut consumer, mut supplier) = (daemon.consumer("tcp", spec), daemon.connect());
+        consumer.ok(r#"PAUSE {"id":"1"}"#);
+        for _ in 0..10 {
+            supplier.publish(numbered(1..=if overflow == "block" { 700 } else { 300 }));
+            daemon.connect().outlast("6ms");
+        }
+        consumer.ok(r#"RESUME {"id":"1"}"#);
+        let account = Account::of(&consumer.drain());
+        assert_eq!((account.delivered, account.reasons()), (0, vec!["deadline"]));
+        assert_eq!(daemon.status()["subscriptions"][0]["late"], account.lost);
+    }
+}
+
+#[test]
+fn a_reload_moves_no_subscription_to_a_lane_that_would_refuse_it() {
+    let config = |lane| format!("{LANES}\nrule = {{ name = 'r', where = 'true', lane = '{lane}' }}");
+    let daemon = Daemon::start(&config("high"));
+    let mut consumer = daemon.consumer("tcp", json!({"from": "r", "deadline": "2ms"}));
+    consumer.ok(r#"SUB {"from":"r","deadline":"20ms"}"#);
+    daemon.reload(&config("normal"));
+    consumer.ok("SYNC");
+    assert_eq!(
+        table(daemon.status()["subscriptions"].as_array().unwrap(), "id lane"),
+        json!([["1", "high"], ["2", "normal"]])
+    );
+}

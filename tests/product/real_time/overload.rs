@@ -37,6 +37,34 @@ fn a_lane_over_its_budget_gives_way_and_the_others_deliver() {
 }
 
 #[test]
+fn no_command_makes_a_lane_work_off_its_backlog_beyond_its_budget() {
+    let daemon = Daemon::start("lane.low.budget = '10%'");
+    let mut consumer = daemon.on_lane("low");
+    (0..50).for_each(|_| drop(consumer.ok("SUB len(lower(padding)) < n")));
+    let used = || daemon.status()["lanes"][2]["cpu_micros"].as_u64().unwrap();
+    let (began, before) = (Instant::now(), used());
+    daemon.on_lane("high").publish(numbered(1..=900).repeat(10));
+    consumer.write("SUB false\nUNSUB {\"id\":\"51\"}\nSYNC\n");
+    daemon.reload("lane.low.budget = '10%'");
+    let spent = used() - before;
+    assert!(spent < began.elapsed().as_micros() as u64 / 10 + 110_000, "{spent} in {:?}", began.elapsed());
+}
+
+#[test]
+fn a_connection_that_is_served_on_a_higher_lane_keeps_to_the_budget_of_its_own() {
+    let began = Instant::now();
+    let daemon = Daemon::start("lane.low.budget = '20%'");
+    let mut client = daemon.on_lane("low");
+    client.ok(r#"SUB {"lane":"high","where":"alarm"}"#);
+    client.ok("SUB n > 0");
+    client.write(numbered(1..=2000) + "{\"alarm\":true}\n");
+    assert_eq!(client.drain().len(), 2001);
+    let status = daemon.status();
+    let [high, low] = [0, 2].map(|lane| status["lanes"][lane]["cpu_micros"].as_u64().unwrap());
+    assert!(high < low && low < began.elapsed().as_micros() as u64 / 5 + 210_000, "{status}");
+}
+
+#[test]
 fn a_supplier_with_a_reservation_gets_through_a_flood_on_its_own_lane() {
     let daemon = Daemon::start("lane.high.budget = '10%'");
     let mut declared = daemon.connect();
