@@ -27,6 +27,8 @@ enum Burden {
     None,
     RegexSubscription,
     FanOut(usize),
+    /// The same on a connection that also has a subscription on `high`.
+    SharedFanOut(usize),
     RegexRule,
 }
 
@@ -36,6 +38,7 @@ impl Burden {
             Self::None => "plain".to_owned(),
             Self::RegexSubscription => "a costly regex in a subscription".to_owned(),
             Self::FanOut(count) => format!("{count} matching subscriptions"),
+            Self::SharedFanOut(_) => "the same, beside one on `high`".to_owned(),
             Self::RegexRule => "a costly regex in a rule".to_owned(),
         }
     }
@@ -51,7 +54,9 @@ impl Burden {
     fn subscriptions(self) -> String {
         match self {
             Self::RegexSubscription => format!("SUB {}\n", costly_filter()),
-            Self::FanOut(count) => (0..count).map(|n| format!("SUB type == '{BULK}' and id > {n}\n")).collect(),
+            Self::FanOut(count) | Self::SharedFanOut(count) => {
+                (0..count).map(|n| format!("SUB type == '{BULK}' and id > {n}\n")).collect()
+            }
             Self::None | Self::RegexRule => String::new(),
         }
     }
@@ -78,8 +83,9 @@ fn bursts() -> Vec<String> {
 pub fn run(settings: &Settings) -> Result<()> {
     let realtime = allows_realtime("`high` and the probe run without it");
     let (harken, bursts) = (Contestant { kind: Kind::Harken, realtime }, bursts());
+    let many = settings.scaled(FAN_OUT);
     let burdens =
-        [Burden::None, Burden::RegexSubscription, Burden::FanOut(settings.scaled(FAN_OUT)), Burden::RegexRule];
+        [Burden::None, Burden::RegexSubscription, Burden::FanOut(many), Burden::SharedFanOut(many), Burden::RegexRule];
     let mut tails = Figures::new("urgent events at 1 kHz, beside moderate traffic on `low` that is costly: p99 µs");
     let mut rates = Figures::new("that traffic: thousand events/s");
     let mut costs = Figures::new("what each of its events takes of `low`'s thread: µs");
@@ -88,6 +94,9 @@ pub fn run(settings: &Settings) -> Result<()> {
             let (server, subscriptions) = (harken.start(&burden.configuration())?, burden.subscriptions());
             let (supplier, consumer) = (server.supplier("low")?, server.consumer("low", BULK)?);
             wire::pipeline(&consumer, &subscriptions, wire::SUBSCRIBED)?;
+            if matches!(burden, Burden::SharedFanOut(_)) {
+                wire::command(&consumer, r#"SUB {"lane":"high","where":"type == 'alarm'"}"#)?;
+            }
             let traffic = Traffic { supplier, consumer, copies: 1 + subscriptions.lines().count() };
             let (probe, before) = (Probe::new(&server, "high")?, server.lane_time("low")?);
             let (latencies, (sent, took)) = probe.during(settings.length, || traffic.run(&bursts, settings.length))?;

@@ -15,8 +15,8 @@ const WINDOW_SLICES: u32 = 16;
 const WINDOW: Micros = Micros(250);
 /// A slice that is shorter than this ran out of work, and may have had to wake the thread first.
 const BRIEF: Micros = Micros(200);
-/// What waking up can take, with cold caches.
-const WAKING: Micros = Micros(50);
+/// What waking up can take on a virtual machine, with cold caches.
+const WAKING: Micros = Micros(150);
 /// Work for a lower lane gives way after this.
 const FAVOUR: Micros = Micros(50);
 
