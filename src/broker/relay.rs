@@ -69,9 +69,9 @@ impl Relay {
     /// Some of what has come, each with its subscription's id. `None` if nothing has, and then
     /// the task is woken when something does.
     pub(super) fn poll_some(&mut self, context: &mut Context<'_>) -> Option<Vec<(Arc<str>, Output)>> {
-        const SLICE_LETTERS: usize = 256;
+        const STEP_LETTERS: usize = 4;
         let mut letters = Vec::new();
-        let Poll::Ready(_) = self.letters.poll_recv_many(context, &mut letters, SLICE_LETTERS) else { return None };
+        let Poll::Ready(_) = self.letters.poll_recv_many(context, &mut letters, STEP_LETTERS) else { return None };
         Some(self.open(letters))
     }
 

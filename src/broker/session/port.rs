@@ -71,8 +71,13 @@ impl Port {
 
     /// Tells whether there may be more.
     pub(super) fn collect(&self, context: &mut Context<'_>) -> bool {
-        let outputs = self.connection(|connection| connection.relay().poll_some(context));
-        outputs.map(|outputs| self.hub.change(|state| self.accept(outputs, &mut state.outlets))).is_some()
+        while let Some(outputs) = self.connection(|connection| connection.relay().poll_some(context)) {
+            self.hub.change(|state| self.accept(outputs, &mut state.outlets));
+            if self.hub.is_slice_over() {
+                return true;
+            }
+        }
+        false
     }
 
     fn accept(&self, outputs: Vec<(Arc<str>, Output)>, outlets: &mut Outlets) {
