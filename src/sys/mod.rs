@@ -3,6 +3,7 @@
 
 mod affinity;
 mod lock;
+mod mapped;
 mod memory_lock;
 mod prefetch;
 mod priority;
@@ -12,6 +13,7 @@ mod watched;
 
 pub(crate) use affinity::MAX_CPUS;
 pub(crate) use lock::PriorityMutex;
+pub(crate) use mapped::{Mapped, MappedVec, forget_all};
 pub(crate) use memory_lock::lock_memory;
 pub(crate) use prefetch::prefetch;
 pub(crate) use priority::{Scheduling, schedule_thread};

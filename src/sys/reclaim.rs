@@ -1,9 +1,11 @@
-//! Returns freed memory to the system, on a thread of its own.
+//! Returns freed memory to the system, on threads of its own.
 //!
 //! Left to itself, the allocator does that on whichever thread allocates next. For a few hundred
 //! megabytes it takes tens of milliseconds, and the thread may be the most urgent lane's.
 
 use std::io;
+use std::ptr::NonNull;
+use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
 use mimalloc::sys;
@@ -16,16 +18,57 @@ const NEVER_MILLIS: libc::c_long = 2_000_000_000;
 /// That of the `low` lane.
 const PRIORITY: u8 = 20;
 
+static UNMAPPER: OnceLock<mpsc::Sender<Mapping>> = OnceLock::new();
+
+/// Pages that nothing uses any more. Dropping this returns them.
+pub(super) struct Mapping {
+    start: NonNull<u8>,
+    bytes: usize,
+}
+
+// SAFETY: it alone refers to the pages.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    /// # Safety
+    /// The caller gives up a mapping of exactly this extent.
+    pub(super) unsafe fn new(start: NonNull<u8>, bytes: usize) -> Self {
+        Self { start, bytes }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: nothing else refers to the pages.
+        unsafe { libc::munmap(self.start.as_ptr().cast(), self.bytes) };
+    }
+}
+
+/// Unless reclaiming has been started, the calling thread does the work.
+pub(super) fn unmap(mapping: Mapping) {
+    UNMAPPER.get().map(|unmapper| unmapper.send(mapping));
+}
+
 /// For a process whose allocator is mimalloc, before it starts its lanes.
 pub(crate) fn start_reclaiming() -> io::Result<()> {
-    std::thread::Builder::new().name("reclaim".to_owned()).spawn(reclaim)?;
+    let (unmapper, mappings) = mpsc::channel();
+    spawn("unmap", move || mappings.into_iter().for_each(drop))?;
+    UNMAPPER.get_or_init(|| unmapper);
+    spawn("reclaim", reclaim)?;
     // SAFETY: no pointers are involved.
     unsafe { sys::mi_option_set(sys::mi_option_purge_delay, NEVER_MILLIS) };
     Ok(())
 }
 
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let humbly = move || {
+        super::schedule_thread(PRIORITY, false, &[]);
+        work();
+    };
+    std::thread::Builder::new().name(name.to_owned()).spawn(humbly).map(drop)
+}
+
 fn reclaim() {
-    super::schedule_thread(PRIORITY, false, &[]);
     loop {
         // SAFETY: the length outlives the call, and no remainder is asked for.
         unsafe { libc::clock_nanosleep(libc::CLOCK_PROCESS_CPUTIME_ID, 0, &WORK, std::ptr::null_mut()) };
