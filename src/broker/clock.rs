@@ -43,6 +43,6 @@ impl Clock {
 pub(super) async fn sleep_past(start: Instant, deadline: Option<Micros>) {
     const LONGEST: Duration = Duration::from_secs(365 * 86_400);
     let Some(deadline) = deadline else { return std::future::pending().await };
-    let due = Duration::from_micros(deadline.0.max(0) as u64 + 1);
+    let due = deadline.duration() + Duration::from_micros(1);
     tokio::time::sleep(due.saturating_sub(start.elapsed()).clamp(Duration::from_micros(1), LONGEST)).await;
 }

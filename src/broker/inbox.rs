@@ -91,16 +91,9 @@ impl Inbox {
         }
     }
 
-    pub(super) fn push_edition(&mut self, edition: &Arc<Edition>, seq: Seq, now: Moment) {
-        self.items.push_back(Handed::Edition(edition.clone(), seq, now));
-    }
-
-    pub(super) fn push_transfer(&mut self, transfer: Transfer) {
-        self.items.push_back(Handed::Transfer(Box::new(transfer)));
-    }
-
-    pub(super) fn push_step(&mut self, step: Step) {
-        self.items.push_back(Handed::Step(step));
+    /// For an item that has no events, and so is never missed.
+    pub(super) fn push_change(&mut self, change: Handed) {
+        self.items.push_back(change);
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Handed> {

@@ -1,10 +1,10 @@
 //! The one order, lanes, subscriptions and their queues.
 //!
-//! [`Broker`] is what all threads share. Each lane thread has a [`Hub`], which owns the
-//! queues of the connections on that thread, and matches subscriptions of its lane. A door holds one [`Session`] per
-//! connection, and knows nothing else of this module's insides.
+//! [`Broker`] is what all threads share. Each lane thread has a [`Hub`], which owns the queues of
+//! the connections on that thread, and matches subscriptions of its lane. A door holds one
+//! [`Session`] per connection, and knows nothing else of this module's insides.
 //!
-//! Locks nest one way only: the order, then an inbox.
+//! Locks nest one way only: the order, then an inbox; the ledger, then a lane's costs.
 
 mod admission;
 mod clock;

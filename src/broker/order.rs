@@ -243,7 +243,7 @@ impl Broker {
         let boundless = Arc::new(Interest::boundless());
         let mut order = self.order.lock();
         transfer.unseen.extend(self.workers[from.0].inbox.lock().iter().filter_map(Handed::copy));
-        self.workers[to.0].inbox.lock().push_transfer(transfer);
+        self.workers[to.0].inbox.lock().push_change(Handed::Transfer(Box::new(transfer)));
         order.transfers[to.0] += 1;
         let replaced = order.set_interest(to, boundless);
         drop((order, replaced));
@@ -306,7 +306,9 @@ impl Broker {
             let now = Some(order.machine.settled(now)).filter(|settled| settled.engine >= asked)?;
             change(order, now);
             let seq = order.machine.seq();
-            self.workers.iter().for_each(|worker| worker.inbox.lock().push_edition(&order.edition, seq, now));
+            for worker in &self.workers {
+                worker.inbox.lock().push_change(Handed::Edition(order.edition.clone(), seq, now));
+            }
             recipients.fill(true);
             Some(seq)
         };

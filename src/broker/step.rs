@@ -5,6 +5,7 @@
 use tokio::sync::oneshot;
 
 use super::hub::{Hub, State};
+use super::inbox::Handed;
 use crate::event::{Moment, Seq};
 
 pub(super) struct Done<T>(oneshot::Sender<T>);
@@ -37,7 +38,7 @@ impl Hub {
                 if is_idle && inbox.is_empty() {
                     return Some((step, place));
                 }
-                inbox.push_step(Box::new(move |hub, state| step(hub, state, place)));
+                inbox.push_change(Handed::Step(Box::new(move |hub, state| step(hub, state, place))));
                 None
             });
             match ready {

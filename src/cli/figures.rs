@@ -46,7 +46,8 @@ pub(super) fn headline(status: &Status) -> String {
     )
 }
 
-pub(super) fn warnings(status: &Status) -> Vec<String> {
+/// A line each.
+pub(super) fn warnings(status: &Status) -> String {
     let of_lanes = status.lanes.iter().flat_map(|lane| {
         let blocked = lane.blocked.then(|| "its suppliers are being held back".to_owned());
         let missed = (lane.missed > 0).then(|| format!("it fell behind and missed {} events", lane.missed));
@@ -55,7 +56,7 @@ pub(super) fn warnings(status: &Status) -> Vec<String> {
         let notes = [lane.warning.clone(), blocked, missed, over_rate].into_iter().flatten();
         notes.map(|note| format!("lane {}: {note}", lane.name))
     });
-    status.warning.clone().into_iter().chain(of_lanes).map(|note| printable(&format!("warning: {note}"))).collect()
+    status.warning.clone().into_iter().chain(of_lanes).map(|note| format!("warning: {}\n", printable(&note))).collect()
 }
 
 #[cfg(test)]

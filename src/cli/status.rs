@@ -114,7 +114,6 @@ fn notes(status: &status::Status) -> String {
         let reasons: Vec<String> = status.closed.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
         notes.push(format!("closed connections: {}", reasons.join(", ")));
     }
-    notes.extend(warnings(status));
-    let lines: String = notes.iter().map(|note| printable(note) + "\n").collect();
+    let lines = notes.iter().map(|note| printable(note) + "\n").collect::<String>() + &warnings(status);
     if lines.is_empty() { lines } else { format!("\n{lines}") }
 }

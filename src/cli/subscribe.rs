@@ -148,9 +148,7 @@ impl Subscribe {
                     return Ok((client, now));
                 }
                 // The daemon no longer takes this subscription, and waiting will not change that.
-                Err(ClientError::Refused { code, message }) if code != "limit" => {
-                    return Err(Exit::failed(message));
-                }
+                Err(ClientError::Refused { code, message }) if code != "limit" => return Err(Exit::failed(message)),
                 Err(_) => {}
             }
         }

@@ -57,6 +57,13 @@ pub(in crate::broker) enum Seat {
     Away(WorkerId),
 }
 
+impl Seat {
+    /// Its number as a member, if it is matched here.
+    pub(in crate::broker) fn member(self) -> Option<u32> {
+        if let Self::Here(member) = self { Some(member) } else { None }
+    }
+}
+
 /// What a subscription has been granted.
 #[derive(Clone)]
 pub(in crate::broker) struct Terms {

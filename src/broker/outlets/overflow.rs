@@ -69,13 +69,12 @@ impl Outlets {
     /// Brings the queue of a consumer that is behind within its limit.
     pub(super) fn enforce(&mut self, number: u32) {
         let subscription = &self.subscriptions[number as usize];
-        let options = subscription.terms.options;
-        if options.shelf_life().is_some() && self.is_behind(subscription) {
+        let (options, is_behind) = (subscription.terms.options, self.is_behind(subscription));
+        if is_behind && options.shelf_life().is_some() {
             self.expire(number, self.broker.now());
         }
         self.update_hold(number);
-        let subscription = &self.subscriptions[number as usize];
-        if options.overflow == Overflow::Latest && self.is_behind(subscription) {
+        if is_behind && options.overflow == Overflow::Latest {
             self.update(number, |subscription, _| subscription.queue.keep_latest());
         }
         self.trim(number, options.queue_bytes, GapReason::Overflow);

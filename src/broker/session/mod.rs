@@ -13,7 +13,7 @@ pub(crate) use output::Round;
 use port::Port;
 
 use super::outlets::{Connection, Luggage};
-use super::{CloseReason, ConnectionPermit, Halt, Hub, Inlet, Throttle, WorkerId};
+use super::{CloseReason, ConnectionPermit, Halt, Hub, Inlet, Phase, Throttle, WorkerId};
 use crate::event::{LaneId, Micros, Supplier};
 use crate::ingest::Intake;
 use crate::protocol::status::Traffic;
@@ -194,6 +194,12 @@ impl Session {
     /// Why the broker wants the connection closed, if it does.
     pub(crate) fn verdict(&self) -> Option<CloseReason> {
         self.connection(|connection| connection.verdict)
+    }
+
+    /// The same, or that the daemon has stopped reading.
+    #[inline]
+    pub(crate) fn reason_to_end(&self) -> Option<CloseReason> {
+        self.verdict().or((self.hub.phase() >= Phase::Flushing).then_some(CloseReason::Shutdown))
     }
 
     pub(crate) async fn close(self, reason: CloseReason) {

@@ -41,7 +41,7 @@ impl Port {
         self.hub.peek(|state| look(&mut state.outlets.subscriptions[number as usize]))
     }
 
-    fn numbers(&self) -> Vec<u32> {
+    pub(super) fn numbers(&self) -> Vec<u32> {
         self.connection(|connection| connection.by_id.values().copied().collect())
     }
 
@@ -135,7 +135,7 @@ impl Port {
             // Earlier events are queued on the old terms.
             let old = move |state: &mut State| {
                 change(state);
-                if let Seat::Here(old) = seat { Some(old) } else { None }
+                seat.member()
             };
             let (seated, member) = step::channel();
             hub.seat(subscriber.to(Target::Queue(number)), old, opening, |member| seated.send(member));
@@ -168,10 +168,7 @@ impl Port {
                 })
                 .await;
             } else {
-                let member = |&number: &u32| match self.subscription(number, |subscription| subscription.seat) {
-                    Seat::Here(member) => Some(member),
-                    Seat::Away(_) => None,
-                };
+                let member = |&number: &u32| self.subscription(number, |subscription| subscription.seat.member());
                 let members = step.iter().filter_map(member).collect();
                 self.hub.in_order(|hub, state, _| hub.unseat(state, members)).await;
             }

@@ -80,7 +80,9 @@ impl Session {
 
     /// Ends all subscriptions. A paused one's queue becomes a gap with `reason`.
     pub(crate) fn end_subscriptions(&self, reason: GapReason) -> impl Future<Output = ()> + use<> {
-        self.port().end(self.connection(|connection| connection.by_id.values().copied().collect()), reason)
+        let port = self.port();
+        let numbers = port.numbers();
+        port.end(numbers, reason)
     }
 
     pub(crate) fn pause(&self, id: &str) -> Result<(), Failure> {

@@ -32,8 +32,8 @@ fn histogram(latency: &Latency) -> String {
 
 impl Frame<'_> {
     pub(super) fn text(&self) -> String {
-        let warnings: String = warnings(self.latest).into_iter().map(|warning| warning + "\n").collect();
-        [headline(self.latest), warnings, self.load(), self.timing(), self.histograms(), self.subscriptions()].concat()
+        let (headline, warnings) = (headline(self.latest), warnings(self.latest));
+        [headline, warnings, self.load(), self.timing(), self.histograms(), self.subscriptions()].concat()
     }
 
     /// Each as it was, and as it is.

@@ -16,8 +16,7 @@ use super::encode;
 use super::pulse::{self, Alarm, Pulse};
 use super::turns::{self, Carrier, Exit, Turn};
 use crate::broker::{
-    Broker, Charge, CloseReason, Content, Express, Hub, Item, ListenerCounters, Packed, Phase, Piece, Round, Session,
-    WorkerId,
+    Broker, Charge, CloseReason, Content, Express, Hub, Item, ListenerCounters, Packed, Piece, Round, Session, WorkerId,
 };
 use crate::doors::desk::{Desk, with_desk};
 use crate::engine::SLICE_EVENTS;
@@ -132,8 +131,7 @@ impl Carrier for Peer {
     fn speak(&mut self, more: bool, desk: &mut Desk, context: &mut Context<'_>) -> Poll<Turn> {
         self.write(self.conversation.session.begin_round(), desk);
         let session = &self.conversation.session;
-        let stopping = (session.hub.phase() >= Phase::Flushing).then_some(CloseReason::Shutdown);
-        if let Some(reason) = session.verdict().or(stopping) {
+        if let Some(reason) = session.reason_to_end() {
             return Poll::Ready(Turn::Exit(Exit::End(reason)));
         }
         if self.pulse.spoken.rings(self.conversation.heartbeat(), context) && !session.has_output() {

@@ -84,11 +84,7 @@ impl Carrier for Stream {
     }
 
     fn listen(&mut self, desk: &mut Desk, context: &mut Context<'_>) -> Result<bool, CloseReason> {
-        let session = &self.conversation.session;
-        session
-            .verdict()
-            .or((session.hub.phase() >= Phase::Flushing).then_some(CloseReason::Shutdown))
-            .map_or(Ok(()), Err)?;
+        self.conversation.session.reason_to_end().map_or(Ok(()), Err)?;
         let more = match self.conversation.poll_resume(context, &mut desk.tray) {
             Poll::Ready(Readiness::Hungry) => self.read(desk, context).map_err(|_| CloseReason::Vanished)?,
             waiting => {

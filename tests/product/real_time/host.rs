@@ -4,21 +4,13 @@ use crate::support::*;
 
 const EVERYTHING: &str = "lock_memory = true\nlane.high = { realtime = true, cpus = [1023], budget = '30%' }";
 
-/// What the kernel says under `field`, of the daemon's thread with this name.
-fn thread_status(daemon: &Daemon, name: &str, field: &str) -> String {
-    let tasks = std::fs::read_dir(format!("/proc/{}/task", daemon.process.id())).unwrap();
-    let mut statuses = tasks.map(|task| std::fs::read_to_string(task.unwrap().path().join("status")).unwrap());
-    let status = statuses.find(|status| status.starts_with(&format!("Name:\t{name}\n"))).unwrap();
-    status.split_once(&format!("\n{field}:")).unwrap().1.split_whitespace().next().unwrap().to_owned()
-}
-
 #[test]
 fn a_lane_keeps_to_its_cpus() {
-    let allowed = thread_status(&Daemon::start(""), "harken", "Cpus_allowed_list");
+    let allowed = Daemon::start("").thread_status("harken", "Cpus_allowed_list");
     let last = allowed.rsplit([',', '-']).next().unwrap();
     let daemon = Daemon::start(&format!("lane.low.cpus = [{last}]"));
     assert_eq!(daemon.status()["lanes"][2]["cpus"].to_string(), format!("[{last}]"));
-    let found = ["lane-low", "lane-normal"].map(|name| thread_status(&daemon, name, "Cpus_allowed_list"));
+    let found = ["lane-low", "lane-normal"].map(|name| daemon.thread_status(name, "Cpus_allowed_list"));
     assert_eq!(found, [last, &allowed]);
 }
 
@@ -41,7 +33,7 @@ fn locked_memory_is_only_what_is_used() {
     let daemon = Daemon::start("lock_memory = true");
     daemon.publish(numbered(1..=1000));
     assert_eq!(pick(&daemon.status(), "memory_locked warning"), json!([true, null]));
-    assert_ne!(thread_status(&daemon, "harken", "VmLck"), "0");
+    assert_ne!(daemon.thread_status("harken", "VmLck"), "0");
     assert!(daemon.peak_bytes() < 64 << 20, "{}", daemon.peak_bytes());
 }
 

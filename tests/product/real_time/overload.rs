@@ -1,24 +1,14 @@
 //! Budgets of processor time, and who loses when memory is short.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use crate::support::*;
 
 /// Floods `high` until `meanwhile` returns, and checks that all of the flood was taken.
 fn during_a_flood(daemon: &Daemon, meanwhile: impl FnOnce()) {
-    let (mut supplier, is_over) = (daemon.on_lane("high"), AtomicBool::new(false));
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let rounds = (0..100_000).take_while(|_| !is_over.load(Relaxed));
-            let sent = rounds.map(|_| drop(supplier.publish(numbered(1..=50)))).count() * 50;
-            assert_eq!(supplier.ok("SYNC")["accepted"], sent);
-        });
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(meanwhile));
-        is_over.store(true, Relaxed);
-        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-    });
+    let mut supplier = daemon.on_lane("high");
+    let sent = supplier.publish_while(&numbered(1..=50), 100_000, meanwhile) * 50;
+    assert_eq!(supplier.ok("SYNC")["accepted"], sent);
 }
 
 #[test]

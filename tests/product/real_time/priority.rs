@@ -1,8 +1,5 @@
 //! The lanes of rules, subscriptions and connections.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-
 use crate::support::*;
 
 fn rules(lane: &str) -> String {
@@ -80,18 +77,8 @@ fn a_subscription_is_charged_to_its_own_lane() {
 }
 
 /// Publishes while `change` is called again and again. Returns how many events that was.
-fn while_publishing(daemon: &Daemon, mut change: impl FnMut(usize)) -> u64 {
-    let is_over = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        let supplier = scope.spawn(|| {
-            let mut wire = daemon.connect();
-            let rounds = (0..5000).take_while(|round| *round == 0 || !is_over.load(Relaxed));
-            rounds.map(|_| drop(wire.publish("{\"alarm\":true}\n".repeat(4)))).count() as u64 * 4
-        });
-        (0..60).for_each(&mut change);
-        is_over.store(true, Relaxed);
-        supplier.join().unwrap()
-    })
+fn while_publishing(daemon: &Daemon, change: impl FnMut(usize)) -> u64 {
+    daemon.connect().publish_while(&"{\"alarm\":true}\n".repeat(4), 5000, || (0..60).for_each(change)) as u64 * 4
 }
 
 fn of(lines: &[Value], id: &str) -> Vec<Value> {

@@ -158,10 +158,16 @@ impl Daemon {
         assert_eq!(seq, count);
     }
 
+    /// What the kernel says under `field`, of its thread with this name.
+    pub fn thread_status(&self, name: &str, field: &str) -> String {
+        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
+        let mut statuses = tasks.map(|task| std::fs::read_to_string(task.unwrap().path().join("status")).unwrap());
+        let status = statuses.find(|status| status.starts_with(&format!("Name:\t{name}\n"))).unwrap();
+        status.split_once(&format!("\n{field}:")).unwrap().1.split_whitespace().next().unwrap().to_owned()
+    }
+
     /// The most memory that it has had.
     pub fn peak_bytes(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let kibibytes = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
-        kibibytes.parse::<u64>().unwrap() << 10
+        self.thread_status("harken", "VmHWM").parse::<u64>().unwrap() << 10
     }
 }

@@ -2,6 +2,8 @@
 
 use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::net::{Shutdown, SocketAddr};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use socket2::{SockAddr, Socket, Type};
@@ -108,6 +110,20 @@ impl Wire {
     pub fn publish(&mut self, events: impl AsRef<[u8]>) -> Value {
         self.write(events);
         self.ok("\nSYNC")
+    }
+
+    /// Publishes `events` again and again until `meanwhile` returns: at least once, and at `most` so
+    /// many times. Returns how often.
+    pub fn publish_while(&mut self, events: &str, most: usize, meanwhile: impl FnOnce()) -> usize {
+        let is_over = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            let rounds = (0..most).take_while(|round| *round == 0 || !is_over.load(Relaxed));
+            let supplier = scope.spawn(|| rounds.map(|_| drop(self.publish(events))).count());
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(meanwhile));
+            is_over.store(true, Relaxed);
+            outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            supplier.join().unwrap()
+        })
     }
 
     #[track_caller]
