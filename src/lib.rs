@@ -38,6 +38,7 @@ mod expr;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod ingest;
+mod journal;
 mod offline;
 mod protocol;
 mod sys;
@@ -47,7 +48,8 @@ mod testing;
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 pub use client::{
-    Client, ClientError, ClientOptions, Delivery, Gap, Message, Notice, Rejection, Subscribed, Subscription, Synced,
+    Batch, Client, ClientError, ClientOptions, Delivery, Durable, Gap, Message, Notice, Rejection, Subscribed,
+    Subscription, Synced,
 };
 pub use config::{Config, ConfigError};
 pub use daemon::{Server, StartError};

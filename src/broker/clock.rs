@@ -7,22 +7,43 @@ use crate::event::{Micros, Moment, Timestamp};
 /// A smaller difference between the clocks is the delay between reading them.
 const STEP_MICROS: u64 = 10_000;
 
+/// The engine's clock. After a restart it goes on from where the journal has left it.
+#[derive(Clone, Copy)]
+pub(super) struct Stopwatch {
+    pub(super) started: Instant,
+    pub(super) from: Micros,
+}
+
+impl Stopwatch {
+    #[inline]
+    pub(super) fn now(&self) -> Micros {
+        self.from.plus(Micros::from_duration(self.started.elapsed()))
+    }
+
+    /// Waits until it has passed `deadline`; without one, for ever.
+    pub(super) async fn sleep_past(self, deadline: Option<Micros>) {
+        const LONGEST: Duration = Duration::from_secs(365 * 86_400);
+        let Some(deadline) = deadline else { return std::future::pending().await };
+        tokio::time::sleep(deadline.minus(self.now()).duration().min(LONGEST) + Duration::from_micros(1)).await;
+    }
+}
+
 /// Wall time is engine time plus an offset that changes only when the system clock is stepped.
 /// So arrival times never run backwards between steps, and a timer's time is exact.
 pub(super) struct Clock {
-    start: Instant,
+    pub(super) watch: Stopwatch,
     offset_micros: i64,
 }
 
 impl Clock {
-    pub(super) fn new(start: Instant) -> Self {
-        let mut clock = Self { start, offset_micros: 0 };
+    pub(super) fn new(watch: Stopwatch) -> Self {
+        let mut clock = Self { watch, offset_micros: 0 };
         clock.offset_micros = clock.measure().1;
         clock
     }
 
     fn measure(&self) -> (Micros, i64) {
-        let engine = Micros::from_duration(self.start.elapsed());
+        let engine = self.watch.now();
         (engine, Timestamp::now().0 - engine.0)
     }
 
@@ -37,12 +58,4 @@ impl Clock {
         }
         Moment { engine, wall: Timestamp(engine.0 + self.offset_micros) }
     }
-}
-
-/// Waits until a clock that began at `start` has passed `deadline`; without one, for ever.
-pub(super) async fn sleep_past(start: Instant, deadline: Option<Micros>) {
-    const LONGEST: Duration = Duration::from_secs(365 * 86_400);
-    let Some(deadline) = deadline else { return std::future::pending().await };
-    let due = deadline.duration() + Duration::from_micros(1);
-    tokio::time::sleep(due.saturating_sub(start.elapsed()).clamp(Duration::from_micros(1), LONGEST)).await;
 }

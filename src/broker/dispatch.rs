@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Broker;
 use super::order::{Interests, Recipients};
 use super::record::{Pace, Parcel, Record, SLICE_BYTES};
+use super::storage::Entry;
 use crate::engine::{Published, RuleId, SLICE_EVENTS};
 use crate::event::{Context, EventBuffer, Moment, Supplier};
 
@@ -15,6 +16,8 @@ pub(super) struct Draft {
     outputs: Vec<(RuleId, u64)>,
     /// Copies of the events, once a match has come between them.
     events: EventBuffer,
+    /// The visit's batches, for the journal.
+    pub(super) entries: Vec<Entry>,
 }
 
 /// One visit to the ordered section.
@@ -68,7 +71,7 @@ impl<'a> Dispatch<'a> {
 
     /// Adds those who may want a rule's output, and tells whether there are any.
     fn add_recipients(&mut self, published: &Published<'_>) -> bool {
-        let mut is_wanted = false;
+        let mut is_wanted = self.broker.storage.is_some();
         for (gets, interest) in self.recipients.iter_mut().zip(self.interests.iter()) {
             let wants = published.rules().any(|rule| interest.in_rule(rule))
                 || (published.maker().is_some() && interest.in_content(published.event));
@@ -91,8 +94,9 @@ impl<'a> Dispatch<'a> {
 
     /// Makes a batch of `slice`, or else of the copies.
     fn flush(&mut self, slice: Option<&mut EventBuffer>) {
-        let Draft { records, outputs, events } = &mut *self.draft;
-        if !records.is_empty() && self.recipients.contains(&true) {
+        let (Draft { records, outputs, events, entries }, is_stored) =
+            (&mut *self.draft, self.broker.storage.is_some());
+        if !records.is_empty() && (is_stored || self.recipients.contains(&true)) {
             let (supplier, pace) = self.origin;
             let mut parcel = Parcel::new(
                 slice.unwrap_or(events),
@@ -103,6 +107,7 @@ impl<'a> Dispatch<'a> {
             outputs.sort_unstable_by_key(|output| output.0);
             let by_rule = outputs.chunk_by(|left, right| left.0 == right.0);
             parcel.outputs = by_rule.map(|same| (same[0].0, same.iter().map(|output| output.1).sum())).collect();
+            entries.extend(is_stored.then(|| Entry::events(&parcel)));
             self.broker.hand(&Arc::new(parcel), self.recipients);
         }
         records.clear();

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::Release;
 
 use super::Broker;
 use crate::Config;
-use crate::engine::{Bounds, Machine, RuleId, RuleSet};
+use crate::engine::{Bounds, Machine, Rule, RuleId, RuleSet};
 use crate::event::LaneId;
 use crate::expr::Environment;
 use crate::ingest::{Extraction, Intake};
-use crate::protocol::Reloaded;
+use crate::protocol::{ErrorCode, Failure, Reloaded};
 
 pub(crate) struct Edition {
     pub(super) mark: Mark,
@@ -35,8 +35,9 @@ impl Mark {
 }
 
 impl Edition {
-    pub(super) fn first(config: &Config) -> Self {
-        Self::new(Mark(0), (config.rules.clone(), config.environment.clone()), config, &config.lanes.names())
+    /// `rules` and `environment` are those of `config`, as they follow any that a journal had.
+    pub(super) fn first(config: &Config, rules: RuleSet, environment: Arc<Environment>) -> Arc<Self> {
+        Arc::new(Self::new(Mark(0), (rules, environment), config, &config.lanes.names()))
     }
 
     fn new(
@@ -49,6 +50,18 @@ impl Edition {
             rules.iter().filter_map(|(id, rule, _)| Some((id, rule.lane_among(lane_names)?))).collect();
         lanes.sort_unstable();
         Self { mark: last.next(&rules), rules, environment, extractions: config.extractions.clone(), lanes }
+    }
+
+    /// Fails unless the rule has `keep_latest`.
+    pub(super) fn keeper(&self, id: RuleId) -> Result<&Rule, Failure> {
+        let rule = self.rules.names.position(id).map(|position| &self.rules.rules[position]);
+        rule.filter(|rule| rule.keeping.is_some()).ok_or_else(|| {
+            let name = self.rules.names.name(id);
+            Failure::new(
+                ErrorCode::BadRule,
+                format!("the rule `{name}` keeps no current values; give it `by` and `keep_latest = true`"),
+            )
+        })
     }
 
     /// The highest of `own` and the lanes of `rules`.
@@ -85,6 +98,7 @@ impl Broker {
         let seq = self.change_edition(|order, now| {
             order.machine.change_to(&mut machine, &new.rules, &heritage, now);
             order.edition = new.clone();
+            self.record_edition(order, now);
             self.mark.store(new.mark.0, Release);
             self.lane_changes.fetch_add(u64::from(new.lanes != old.lanes), Release);
         });

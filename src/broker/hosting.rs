@@ -21,12 +21,12 @@ pub(super) struct Transfer {
 
 impl Hub {
     /// Starts to match for `subscriber`, in place of the member that `replaced` finds. `opening`
-    /// makes its first line from the `seq` that it starts after. `then` is given its number as a member.
+    /// is told the `seq` that it starts after, and may make its first line. `then` is given its number as a member.
     pub(super) fn seat(
         &self,
         subscriber: Subscriber,
         replaced: impl FnOnce(&mut State) -> Option<u32> + Send + 'static,
-        opening: impl FnOnce(Seq) -> Vec<u8> + Send + 'static,
+        opening: impl FnOnce(Seq) -> Option<Vec<u8>> + Send + 'static,
         then: impl FnOnce(u32) + Send + 'static,
     ) {
         self.peek(|state| state.matching.announce(&subscriber));
@@ -34,7 +34,7 @@ impl Hub {
             replaced(state).map(|member| state.matching.remove(member));
             let State { matching, outlets, .. } = state;
             let member = matching.add(subscriber);
-            matching.send(member, Output::Opening(opening(seq)), outlets);
+            opening(seq).into_iter().for_each(|line| matching.send(member, Output::Opening(line), outlets));
             matching.start(member, (seq, now), outlets);
             hub.rearm(state);
             then(member);

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use super::clock::sleep_past;
 use super::inbox::Handed;
 use super::lending::Lending;
 use super::matching::Matching;
@@ -108,6 +107,7 @@ impl Hub {
     }
 
     fn account_for(&self, state: &mut State) {
+        state.outlets.attend();
         state.recharge();
         if self.broker.memory.pressure() >= Pressure::High {
             self.shed(state);
@@ -145,8 +145,9 @@ impl Hub {
                     self.publish_interest(state);
                 }
                 state.outlets.expire_blockers(|| self.broker.now());
+                state.outlets.ring_alarms();
                 if self.has_relayed_too_much() {
-                    return (false, state.outlets.next_expiry());
+                    return (false, None);
                 }
                 let mut more = self.match_slice(state);
                 if !more && state.matching.next_timer().is_some_and(|next| next < self.broker.now()) {
@@ -154,7 +155,10 @@ impl Hub {
                     more = state.matching.advance(latest, now, &mut state.outlets);
                 }
                 state.armed = state.matching.next_timer();
-                (more, state.armed.into_iter().chain(state.outlets.next_expiry()).min())
+                (more, state.armed)
+            });
+            let armed = self.peek(|state| {
+                [armed, state.outlets.next_expiry(), state.outlets.next_alarm()].into_iter().flatten().min()
             });
             self.exclude_from_costs();
             if more {
@@ -163,7 +167,7 @@ impl Hub {
             }
             tokio::select! {
                 () = self.shared().wake.notified() => {}
-                () = sleep_past(self.broker.started, armed) => {}
+                () = self.broker.watch.sleep_past(armed) => {}
             }
         }
     }

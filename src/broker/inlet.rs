@@ -7,6 +7,7 @@ use super::admission::{Demand, Reservation};
 use super::edition::Mark;
 use super::order::Submission;
 use super::record::Pace;
+use super::streams::{Count, Lease};
 use super::timing::{Bucket, Stride, Work};
 use super::{Hub, Phase, Throttle};
 use crate::event::{Context, LaneId, Micros, Supplier};
@@ -23,6 +24,8 @@ pub(crate) struct Inlet {
     stride: Stride,
     /// If it has declared a rate.
     declared: Option<Box<(Reservation, Bucket)>>,
+    /// If it has named a stream.
+    pub(super) lease: Option<Box<Lease>>,
 }
 
 /// Why a supplier may not go on.
@@ -31,11 +34,13 @@ pub(crate) enum Halt {
     Wait(std::pin::Pin<Box<dyn Future<Output = ()>>>),
     /// It is over its rate, and cannot wait.
     OverRate,
+    /// The journal can take nothing now.
+    Refused(Failure),
 }
 
 impl Inlet {
     pub(crate) fn new(supplier: Arc<Supplier>, lane: LaneId, can_wait: bool) -> Self {
-        Self { supplier, lane, can_wait, stride: Stride::default(), declared: None }
+        Self { supplier, lane, can_wait, stride: Stride::default(), declared: None, lease: None }
     }
 
     /// Changes to `lane`, and to `rate` if there is one. A refusal changes nothing.
@@ -65,6 +70,7 @@ impl Inlet {
     #[inline]
     pub(crate) fn clearance(&mut self, hub: &Rc<Hub>) -> Result<usize, Halt> {
         let mut events = self.stride();
+        self.check_storage(hub).map_err(Halt::Refused)?;
         if self.declared.is_some() || hub.meter.borrow().ordinary_rest.is_some() {
             match self.pace(hub) {
                 Ok(allowed) => events = events.min(allowed),
@@ -73,6 +79,11 @@ impl Inlet {
             }
         }
         if self.can_wait && !hub.broker.gate.is_open(self.lane) { Err(self.wait(hub, None)) } else { Ok(events) }
+    }
+
+    #[inline]
+    pub(crate) fn check_storage(&self, hub: &Hub) -> Result<(), Failure> {
+        hub.broker.storage.as_ref().map_or(Ok(()), |storage| storage.log.check_room(self.lane, self.can_wait))
     }
 
     fn wait(&self, hub: &Rc<Hub>, until: Option<Micros>) -> Halt {
@@ -105,14 +116,42 @@ impl Inlet {
     }
 
     /// Puts the slice that `intake` holds in the order, and empties it. Returns what became of
-    /// the events: a reload can change one so that it is refused.
-    pub(super) fn submit(&mut self, hub: &Hub, intake: &mut Intake) -> Traffic {
+    /// the events: a reload can change one so that it is refused. `None` if another connection has
+    /// taken its stream over.
+    #[inline]
+    pub(super) fn submit(&mut self, hub: &Hub, intake: &mut Intake) -> Option<Traffic> {
+        let Some(mut lease) = self.lease.take() else { return Some(self.put_in_order(hub, intake, None)) };
+        let traffic = lease.advance(|key, count| {
+            let traffic = self.put_in_order(hub, intake, Some((key, *count)));
+            *count = count.plus(traffic.accepted + traffic.rejected, traffic.rejected);
+            // Otherwise the count is in the journal with the events.
+            hub.broker
+                .storage
+                .iter()
+                .filter(|_| traffic.accepted == 0)
+                .for_each(|storage| storage.log.note_taken(key, *count));
+            traffic
+        });
+        intake.clear();
+        self.lease = Some(lease);
+        traffic
+    }
+
+    /// Whether rejected lines have yet to be [submitted](Self::submit) to its stream's count.
+    #[inline]
+    pub(super) fn owes_rejections(&self) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.rejected > 0)
+    }
+
+    /// `stream` is its key, and its count before the slice.
+    fn put_in_order(&mut self, hub: &Hub, intake: &mut Intake, stream: Option<(&Arc<str>, Count)>) -> Traffic {
         let (offered, mut accepted) = (intake.events.len(), 0);
         let pace = if self.can_wait { Pace::Gated(self.lane) } else { Pace::Free };
         while let count @ 1.. = intake.events.len() {
             let (mark, supplier, lane) = (Mark(intake.edition()), &self.supplier, self.lane);
+            let taken = stream.map(|(key, before)| (key, before.plus(offered as u64, (offered - count) as u64)));
             let submission =
-                &mut Submission { events: &mut intake.events, mark, supplier, lane, worker: hub.worker, pace };
+                &mut Submission { events: &mut intake.events, mark, supplier, lane, worker: hub.worker, pace, taken };
             match hub.peek(|state| hub.broker.submit(submission, &mut state.interests)) {
                 Ok((recipients, took)) => {
                     intake.clear();
@@ -148,7 +187,7 @@ impl Inlet {
 /// For suppliers that have no session, and so are counted only by their lane.
 impl Hub {
     pub(crate) fn submit(&self, inlet: &mut Inlet, intake: &mut Intake) {
-        let traffic = inlet.submit(self, intake);
+        let traffic = inlet.submit(self, intake).unwrap_or_default();
         self.peek(|state| state.outlets.traffic[inlet.lane.index()] += traffic);
     }
 

@@ -52,6 +52,11 @@ impl Memory {
         }
     }
 
+    /// From then on, what can wait on disk does.
+    pub(super) fn is_half_full(&self) -> bool {
+        self.charged.load(Relaxed) >= self.room() / 2
+    }
+
     /// Whether what is charged has grown to twice its room.
     pub(super) fn is_overdrawn(&self) -> bool {
         self.charged.load(Relaxed) / 2 >= self.room()

@@ -4,12 +4,14 @@
 //! the connections on that thread, and matches subscriptions of its lane. A door holds one
 //! [`Session`] per connection, and knows nothing else of this module's insides.
 //!
-//! Locks nest one way only: the order, then an inbox; the ledger, then a lane's costs.
+//! Locks nest one way only: a stream, the order, then an inbox or the log; the register, a feed,
+//! then the log; the ledger, then a lane's costs.
 
 mod admission;
 mod clock;
 mod dispatch;
 mod edition;
+mod feed;
 mod gate;
 mod hosting;
 mod hub;
@@ -30,6 +32,9 @@ mod shedding;
 mod slices;
 mod status;
 mod step;
+mod storage;
+mod stored;
+mod streams;
 #[cfg(test)]
 mod testing;
 mod throttle;
@@ -46,4 +51,6 @@ pub(crate) use record::{Run, SLICE_BYTES};
 pub(crate) use session::{Packed, Round, Session};
 pub(crate) use shared::{Broker, ConnectionPermit, Job, ListenerCounters, ReloadRequest, WorkerId};
 pub(crate) use slices::Express;
+pub(crate) use storage::{Beginning, Staff};
+pub(crate) use streams::Count;
 pub(crate) use throttle::Throttle;

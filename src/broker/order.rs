@@ -1,17 +1,19 @@
 //! The ordered section: numbers events, runs the rules, and hands batches to the lanes.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::clock::{Clock, sleep_past};
+use super::clock::{Clock, Stopwatch};
 use super::dispatch::{Dispatch, Draft};
 use super::edition::{Edition, Mark};
 use super::hosting::Transfer;
 use super::inbox::{Handed, Inbox};
 use super::interest::Interest;
 use super::record::{Pace, Parcel, Record};
+use super::storage::{Entry, Visit};
+use super::streams::Count;
 use super::{Broker, Hub, Throttle, WorkerId};
 use crate::engine::{Arrival, Machine, RuleId, Source};
 use crate::event::{Context, EventBuffer, LaneId, Micros, Moment, Seq, Supplier, Timestamp};
@@ -21,6 +23,8 @@ use crate::expr::Subject;
 const SLICE_STEPS: usize = 64;
 /// A lane with a budget leaves a crowd of timers to another for this long at a time.
 const RELIEF: Duration = Duration::from_millis(5);
+/// Timers for whose matches the journal has no room are tried again this much later.
+const HELD: Micros = Micros(20_000);
 /// Expired state is freed this much later, so that one wake-up frees many keys.
 pub(super) const SWEEP_DELAY: Micros = Micros(250_000);
 
@@ -38,10 +42,12 @@ pub(crate) enum Chore {
     Relieve,
     /// Freeing expired state. For the least urgent.
     Sweep,
+    /// Telling the journal the time, by which an outage is measured. For the same.
+    Note,
 }
 
 impl Chore {
-    pub(crate) const ALL: [Self; 3] = [Self::Fire, Self::Relieve, Self::Sweep];
+    pub(crate) const ALL: [Self; 4] = [Self::Fire, Self::Relieve, Self::Sweep, Self::Note];
 }
 
 /// Everything under the one lock.
@@ -55,9 +61,13 @@ pub(super) struct Order {
     /// By worker: how many transfers it has been handed and has not confirmed.
     transfers: Vec<usize>,
     /// By chore: the time for which it is waiting.
-    armed: [Option<Micros>; 3],
+    armed: [Option<Micros>; Chore::ALL.len()],
     pub(super) longest_stall: Micros,
-    draft: Draft,
+    /// All the time that the rules have taken.
+    pub(super) busy: Micros,
+    /// With a journal: the latest time that it has been told.
+    pub(super) noted: Option<Moment>,
+    pub(super) draft: Draft,
 }
 
 /// A slice of one supplier's events.
@@ -69,12 +79,14 @@ pub(super) struct Submission<'a> {
     pub(super) lane: LaneId,
     pub(super) worker: WorkerId,
     pub(super) pace: Pace,
+    /// How far its stream has got with them.
+    pub(super) taken: Option<(&'a Arc<str>, Count)>,
 }
 
 /// What to do once the lock is released.
 #[derive(Default)]
 struct Aftermath {
-    rearm: [bool; 3],
+    rearm: [bool; Chore::ALL.len()],
     evicting: Option<RuleId>,
     stall: Micros,
 }
@@ -87,12 +99,16 @@ pub(super) struct NewInterest {
 }
 
 impl Order {
-    pub(super) fn new(mut machine: Machine, edition: Arc<Edition>, started: Instant, workers: usize) -> Self {
-        let interests = std::iter::repeat_with(Arc::default).take(workers).collect();
-        let mut clock = Clock::new(started);
-        machine.start(clock.now());
-        let (transfers, (armed, longest_stall, draft)) = (vec![0; workers], Default::default());
-        Self { machine, edition, clock, interests, transfers, armed, longest_stall, draft }
+    pub(super) fn new(
+        machine: Machine,
+        edition: Arc<Edition>,
+        watch: Stopwatch,
+        workers: usize,
+        noted: Option<Moment>,
+    ) -> Self {
+        let (interests, clock) = (std::iter::repeat_with(Arc::default).take(workers).collect(), Clock::new(watch));
+        let (transfers, (armed, longest_stall, busy, draft)) = (vec![0; workers], Default::default());
+        Self { machine, edition, clock, interests, transfers, armed, longest_stall, busy, noted, draft }
     }
 
     /// Returns the old interests, to be dropped outside the lock.
@@ -106,6 +122,7 @@ impl Order {
         match chore {
             Chore::Fire | Chore::Relieve => self.machine.next_firing(),
             Chore::Sweep => self.machine.next_sweep(),
+            Chore::Note => self.next_note(),
         }
     }
 
@@ -113,6 +130,7 @@ impl Order {
     fn leave(&mut self, now: Moment) -> Aftermath {
         let stall = self.clock.now().engine.minus(now.engine);
         self.longest_stall = self.longest_stall.max(stall);
+        self.busy = self.busy.plus(stall);
         let rearm = Chore::ALL.map(|chore| {
             let earlier = self.next(chore).filter(|&next| self.armed[chore as usize].is_none_or(|armed| next < armed));
             earlier.map(|next| self.armed[chore as usize] = Some(next)).is_some()
@@ -134,8 +152,9 @@ impl Broker {
         let count = submission.events.len();
         let mut recipients = self.recipients(submission, lane, known);
         // Without rules the batch is the slice, and can be made before the lock is taken.
+        let is_wanted = |recipients: &Recipients| self.storage.is_some() || recipients.contains(&true);
         let mut prepared =
-            (!submission.mark.has_rules() && recipients.contains(&true)).then(|| self.prepare(submission, lane));
+            (!submission.mark.has_rules() && is_wanted(&recipients)).then(|| self.prepare(submission, lane));
         let mut guard = self.order.lock();
         let order = &mut *guard;
         if submission.mark != order.edition.mark {
@@ -153,10 +172,13 @@ impl Broker {
         let now = order.clock.now();
         let mut aftermath = Aftermath::default();
         if let Some(first) = order.machine.number_unseen(count) {
-            if recipients.contains(&true) {
+            if is_wanted(&recipients) {
                 let parcel = prepared.get_or_insert_with(|| self.prepare(submission, lane));
                 Arc::get_mut(parcel).expect("the parcel is not shared yet").stamp(first, now);
                 self.hand(parcel, &recipients);
+                if self.storage.is_some() {
+                    order.draft.entries.push(Entry::events(parcel));
+                }
             }
         } else {
             let (state, origin) = ((&mut order.draft, &order.interests), (submission.supplier, submission.pace));
@@ -167,6 +189,7 @@ impl Broker {
             dispatch.finish(slice);
             aftermath = order.leave(now);
         }
+        self.record(order, Visit { now, lane: Some(lane), pace: submission.pace, taken: submission.taken });
         drop(guard);
         self.follow_up(&aftermath);
         Ok((recipients, aftermath.stall))
@@ -257,7 +280,8 @@ impl Broker {
         match chore {
             Chore::Fire => Some(WorkerId(0)),
             Chore::Relieve => roomiest.map(|(worker, _)| worker).filter(|&worker| worker != WorkerId(0)),
-            Chore::Sweep => self.workers().next_back().map(|(worker, _)| worker),
+            Chore::Note if self.storage.is_none() => None,
+            Chore::Sweep | Chore::Note => self.workers().next_back().map(|(worker, _)| worker),
         }
     }
 
@@ -277,17 +301,22 @@ impl Broker {
             let due = next.map(|next| if chore == Chore::Sweep { next.plus(SWEEP_DELAY) } else { next });
             tokio::select! {
                 () = self.chores[chore as usize].notified() => {}
-                () = sleep_past(self.started, due) => {}
+                () = self.watch.sleep_past(due) => {}
             }
         }
     }
 
     /// Returns when the chore's next timer is due, and the time now.
-    fn do_slice(&self, chore: Chore, nobody: &Arc<Supplier>) -> (Option<Micros>, Micros) {
+    pub(super) fn do_slice(&self, chore: Chore, nobody: &Arc<Supplier>) -> (Option<Micros>, Micros) {
         self.visit(|order, now, recipients| {
+            if chore != Chore::Sweep && self.storage.as_ref().is_some_and(|storage| storage.log.holds_timers()) {
+                return (Some(now.engine.plus(HELD)), now.engine);
+            }
             match chore {
                 Chore::Fire | Chore::Relieve => self.fire(order, now, nobody, recipients),
                 Chore::Sweep => order.machine.sweep(now, SLICE_STEPS),
+                Chore::Note if order.next_note().is_some_and(|next| next < now.engine) => self.record_time(order, now),
+                Chore::Note => {}
             }
             order.armed[chore as usize] = order.next(chore);
             (order.next(chore), now.engine)
@@ -321,6 +350,7 @@ impl Broker {
         let mut dispatch = Dispatch::new(self, state, recipients, (nobody, Pace::Free), now);
         order.machine.fire(now, SLICE_STEPS, &mut |published| dispatch.take(&published, &no_slice));
         dispatch.finish(&mut no_slice);
+        self.record(order, Visit { now, lane: None, pace: Pace::Free, taken: None });
     }
 
     /// Does `work` in the ordered section, then wakes the threads that it has handed something.

@@ -22,6 +22,16 @@ pub(crate) enum Pace {
     Free,
 }
 
+/// Whether a batch's events are on their way for the first time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Age {
+    Live,
+    /// From the journal, or current values.
+    Recalled,
+    /// A consumer may have had them.
+    Repeated,
+}
+
 /// What is known about one event of a batch.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Record {
@@ -42,12 +52,13 @@ type Contents = (Vec<u8>, Box<[Record]>, Box<[Option<Key>]>);
 type Origin = (Arc<Supplier>, Pace, Moment);
 
 pub(crate) struct Batch {
-    text: Vec<u8>,
+    pub(super) text: Vec<u8>,
     pub(super) records: Box<[Record]>,
     keys: Box<[Option<Key>]>,
     /// Of the records that came from a supplier.
-    supplier: Arc<Supplier>,
+    pub(super) supplier: Arc<Supplier>,
     pub(super) pace: Pace,
+    pub(super) age: Age,
     /// Relates the records' wall times to engine time.
     pub(super) clock: Moment,
     charge: Charge,
@@ -86,7 +97,7 @@ impl Batch {
         // A queue keeps a second copy of each key, to find its event by.
         let key_bytes = 2 * (size_of_val(&*keys) + keys.iter().flatten().map(Key::len).sum::<usize>());
         let charge = memory.charge(OVERHEAD + text.capacity() + size_of_val(&*records) + key_bytes);
-        Self { text, records, keys, supplier, pace, clock, charge }
+        Self { text, records, keys, supplier, pace, age: Age::Live, clock, charge }
     }
 
     /// On the engine's clock. It does not fall from one position to the next.
@@ -101,13 +112,13 @@ impl Batch {
     }
 
     #[inline]
-    fn text(&self, position: usize) -> &[u8] {
+    pub(super) fn text(&self, position: usize) -> &[u8] {
         let start = position.checked_sub(1).map_or(0, |before| self.records[before].end);
         &self.text[start as usize..self.records[position].end as usize]
     }
 
     #[inline]
-    fn supplier(&self, record: &Record) -> &Supplier {
+    pub(super) fn supplier(&self, record: &Record) -> &Supplier {
         if record.source == Source::Suppliers { &self.supplier } else { Supplier::NOBODY }
     }
 
@@ -245,6 +256,30 @@ impl Run {
         }
     }
 
+    /// How many of the events are numbered up to `seq`. They are the first ones.
+    pub(super) fn count_through(&self, seq: Seq) -> usize {
+        positions(self.mask).take_while(|&position| self.batch.records[position].seq <= seq).count()
+    }
+
+    /// Each event's position in the batch, with its key if it has one.
+    pub(super) fn keys(&self) -> impl Iterator<Item = (usize, Option<&Key>)> {
+        positions(self.mask).map(|position| (position, self.batch.keys.get(position).and_then(Option::as_ref)))
+    }
+
+    pub(crate) fn is_repeat(&self) -> bool {
+        self.batch.age == Age::Repeated
+    }
+
+    /// The same events, marked as such.
+    pub(super) fn repeated(self) -> Self {
+        if self.is_repeat() {
+            return self;
+        }
+        let mut copy = self.copied();
+        Arc::get_mut(&mut copy.batch).expect("the copy is not shared yet").age = Age::Repeated;
+        copy
+    }
+
     /// Whether most of what this run pins is other events.
     pub(super) fn is_sparse(&self) -> bool {
         2 * self.deliveries().map(|delivery| delivery.json.len()).sum::<usize>() < self.batch.text.len()
@@ -265,8 +300,11 @@ impl Run {
         let records: Box<[Record]> = positions(self.mask).map(record).collect();
         let mask = first_positions(records.len());
         text.shrink_to_fit();
-        let Batch { supplier, pace, clock, charge, .. } = &*self.batch;
-        let batch = Batch::new((text, records, keys), (supplier.clone(), *pace, *clock), charge.memory());
+        let Batch { supplier, pace, age, clock, charge, .. } = &*self.batch;
+        let batch = Batch {
+            age: *age,
+            ..Batch::new((text, records, keys), (supplier.clone(), *pace, *clock), charge.memory())
+        };
         Self { batch: Arc::new(batch), mask }
     }
 

@@ -18,6 +18,8 @@ const LETTER_BYTES: usize = 128;
 
 enum Letter {
     For(Arc<str>, Output, Debt),
+    /// The feed of this subscription has news.
+    Ring(Arc<str>),
     /// An errand is done.
     Receipt,
 }
@@ -84,6 +86,7 @@ impl Relay {
     fn open(&mut self, letters: Vec<Letter>) -> Vec<(Arc<str>, Output)> {
         let open = |letter| match letter {
             Letter::For(id, output, _paid) => Some((id, output)),
+            Letter::Ring(id) => Some((id, Output::Ring)),
             Letter::Receipt => {
                 self.errands -= 1;
                 None
@@ -94,6 +97,10 @@ impl Relay {
 }
 
 impl Courier {
+    pub(super) fn ring(&self, id: &Arc<str>) {
+        let _the_connection_has_gone = self.letters.send(Letter::Ring(id.clone()));
+    }
+
     /// `worker` is the calling thread.
     pub(super) fn send(&self, id: &Arc<str>, output: Output, (broker, worker): (&Arc<Broker>, WorkerId)) {
         let bytes = LETTER_BYTES + if let Output::Run(run) = &output { run.batch.bytes() } else { 0 };

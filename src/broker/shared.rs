@@ -5,18 +5,20 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Instant;
 
 use tokio::sync::{Notify, mpsc, oneshot};
 
-use super::Hub;
 use super::admission::Ledger;
-use super::edition::Edition;
+use super::clock::Stopwatch;
+use super::feed::{Readers, Register};
 use super::gate::Gate;
 use super::inbox::Inbox;
 use super::memory::{Charge, Memory, Pressure};
 use super::order::Order;
+use super::storage::{Beginning, Storage};
+use super::streams::Streams;
 use super::timing::Account;
+use super::{Chore, Hub};
 use crate::config::{Config, Lanes, Limits};
 use crate::engine::Bounds;
 use crate::event::{LaneId, Micros};
@@ -70,12 +72,12 @@ pub(crate) struct Broker {
     pub(super) reloading: PriorityMutex<()>,
     reload_requests: std::sync::mpsc::Sender<ReloadRequest>,
     pub(super) listeners: Vec<Arc<ListenerCounters>>,
-    pub(super) started: Instant,
+    pub(super) watch: Stopwatch,
     /// From then on no lane rests.
     pub(crate) is_stopping: AtomicBool,
     pub(super) order: PriorityMutex<Order>,
-    /// By [`Chore`](super::Chore): its next timer is earlier than it knows.
-    pub(super) chores: [Notify; 3],
+    /// By [`Chore`]: its next timer is earlier than it knows.
+    pub(super) chores: [Notify; Chore::ALL.len()],
     pub(super) workers: Vec<Worker>,
     pub(super) gate: Arc<Gate>,
     pub(super) memory: Arc<Memory>,
@@ -84,6 +86,11 @@ pub(crate) struct Broker {
     /// By lane.
     pub(super) accounts: Vec<Account>,
     pub(super) ledger: PriorityMutex<Ledger>,
+    /// `None` without a journal.
+    pub(super) storage: Option<Storage>,
+    pub(super) streams: Streams,
+    pub(super) register: Register,
+    pub(super) readers: Readers,
     connections: AtomicUsize,
     admitted: AtomicU64,
     /// By lane: how many connections it has been given, to take its threads in turn.
@@ -100,12 +107,13 @@ impl Broker {
     /// Also returns each worker's end of its queue of jobs.
     pub(crate) fn new(
         config: &Config,
-        epoch: String,
+        beginning: Beginning,
         listeners: Vec<Arc<ListenerCounters>>,
         reload_requests: std::sync::mpsc::Sender<ReloadRequest>,
         memory_lock: Option<Result<(), String>>,
     ) -> (Arc<Self>, Vec<mpsc::UnboundedReceiver<Job>>) {
-        let (lanes, limits, started) = (config.lanes.clone(), config.limits, Instant::now());
+        let (lanes, limits) = (config.lanes.clone(), config.limits);
+        let Beginning { epoch, edition, machine, watch, streams, register, journal } = beginning;
         let gate = Gate::new(&lanes);
         let threads: Vec<LaneId> = lanes.iter().flat_map(|(id, lane)| std::iter::repeat_n(id, lane.threads)).collect();
         let worker = |&lane: &LaneId| {
@@ -116,27 +124,30 @@ impl Broker {
             (Worker { lane, inbox, wake, heaviest_bytes, relayed_bytes, scheduling, jobs }, receiver)
         };
         let (workers, receivers) = threads.iter().map(worker).unzip();
-        let edition = Arc::new(Edition::first(config));
-        let machine = edition.machine(&lanes.names(), config.bounds());
+        let order = Order::new(machine, edition, watch, threads.len(), journal.as_ref().map(|journal| journal.clock));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let broker = Self {
             accounts: lanes.iter().map(|(_, lane)| Account::new(lane.budget)).collect(),
             ledger: PriorityMutex::new(Ledger::new(threads.len(), cores)),
             memory_lock,
             lane_changes: AtomicU64::new(0),
+            storage: journal.map(|journal| Storage::new(journal, config, &gate, order.edition.clone())),
+            streams,
+            register,
+            readers: Readers::new(lanes.iter().count()),
             lane_names: lanes.names(),
             turns: lanes.iter().map(|_| AtomicUsize::new(0)).collect(),
             lanes,
             limits,
             epoch,
             bounds: config.bounds(),
-            mark: AtomicU64::new(edition.mark.0),
+            mark: AtomicU64::new(order.edition.mark.0),
             reloading: PriorityMutex::new(()),
             reload_requests,
             listeners,
-            started,
+            watch,
             is_stopping: AtomicBool::new(false),
-            order: PriorityMutex::new(Order::new(machine, edition, started, threads.len())),
+            order: PriorityMutex::new(order),
             chores: Default::default(),
             workers,
             gate,
@@ -154,7 +165,7 @@ impl Broker {
     /// The engine's clock.
     #[inline]
     pub(super) fn now(&self) -> Micros {
-        Micros::from_duration(self.started.elapsed())
+        self.watch.now()
     }
 
     pub(crate) fn lane_of(&self, worker: WorkerId) -> LaneId {

@@ -96,7 +96,7 @@ impl Hub {
     /// Waits until the engine's clock has passed `time`, or the daemon is stopping.
     pub(crate) async fn sleep_past(&self, time: Micros) {
         tokio::select! {
-            () = super::clock::sleep_past(self.broker.started, Some(time)) => {}
+            () = self.broker.watch.sleep_past(Some(time)) => {}
             () = self.reached(Phase::Draining) => {}
         }
     }

@@ -102,7 +102,7 @@ fn connection_rank(state: &State, slot: usize) -> Option<Rank> {
 
 fn subscription_rank(state: &State, slot: usize) -> Option<Rank> {
     let subscription = state.outlets.subscriptions.get(slot).filter(|subscription| !subscription.ended)?;
-    let tally = subscription.queue.tally;
+    let tally = subscription.tally();
     Some((Reverse([tally.lost, tally.queued, tally.delivered]), state.outlets.connections[subscription.connection].id))
 }
 
@@ -123,10 +123,11 @@ impl Part {
         };
         let subscription = |state: &State, slot: usize| {
             let subscription = &state.outlets.subscriptions[slot];
-            let tally = subscription.queue.tally;
+            let tally = subscription.tally();
             let (counters, host) = match subscription.seat {
                 Seat::Here(member) => (state.matching.counters(member), None),
                 Seat::Away(worker) => (None, Some(worker)),
+                Seat::Fed => (None, None),
             };
             let status = SubscriptionStatus {
                 connection: state.outlets.connections[subscription.connection].id,
@@ -138,7 +139,7 @@ impl Part {
                 delivered: tally.delivered,
                 lost: tally.lost,
                 queued: tally.queued,
-                queued_bytes: subscription.queue.bytes(),
+                queued_bytes: subscription.queued_bytes(),
                 late: tally.late,
                 deadline_micros: subscription.terms.options.deadline.map(|deadline| deadline.length.0 as u64),
                 state: counters,
@@ -197,12 +198,13 @@ impl Broker {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             epoch: self.epoch.clone(),
             seq,
-            uptime_seconds: self.started.elapsed().as_secs(),
+            uptime_seconds: self.watch.started.elapsed().as_secs(),
             memory_bytes: self.memory.used(),
             memory_limit_bytes: self.limits.memory_bytes,
             memory_locked: self.memory_lock == Some(Ok(())),
             warning: self.memory_lock.clone().and_then(Result::err),
             longest_stall_micros: longest_stall.0 as u64,
+            journal: self.journal_status(),
             closed,
             listeners: listeners.collect(),
             lanes,

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Broker;
 use super::memory::Memory;
 use super::record::{Batch, Pace, Record, Run};
+use super::{Beginning, Broker};
 use crate::Config;
 use crate::engine::{Source, first_positions};
 use crate::event::{LaneId, Moment, Seq, Timestamp};
@@ -14,7 +14,8 @@ pub(super) const NORMAL: LaneId = LaneId(1);
 pub(super) const LOW: LaneId = LaneId(2);
 
 pub(super) fn broker(config: &str) -> Arc<Broker> {
-    Broker::new(&Config::from_toml(config).unwrap(), String::new(), Vec::new(), std::sync::mpsc::channel().0, None).0
+    let config = Config::from_toml(config).unwrap();
+    Broker::new(&config, Beginning::afresh(&config, String::new()), Vec::new(), std::sync::mpsc::channel().0, None).0
 }
 
 /// Empty events, each with its `seq` and the microsecond at which it arrived.

@@ -52,6 +52,7 @@ async fn receive(client: &mut Client) -> Outcome {
     };
     match message {
         Message::Delivery(_) => Ok(()),
+        Message::Batch(_) => Err(Exit::failed("the daemon sent a batch that was not asked for")),
         Message::Notice(notice) => Err(Exit::failed(notice.message)),
         Message::Gap(gap) => {
             Err(Exit::failed(format!("events were lost ({}), so there is no fair figure", gap.reason)))

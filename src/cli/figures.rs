@@ -3,6 +3,7 @@
 use bytesize::ByteSize;
 
 use super::printable;
+use crate::event::text::counted;
 use crate::protocol::status::Status;
 
 pub(super) fn size(bytes: usize) -> String {
@@ -34,15 +35,27 @@ pub(super) fn optional<T>(value: Option<T>, word: impl FnOnce(T) -> String) -> S
 }
 
 pub(super) fn headline(status: &Status) -> String {
+    let journal = status.journal.as_ref().map(|journal| {
+        format!(
+            "journal {}: {} of {}, seq {} to {} on disk, {}\n",
+            printable(&journal.path),
+            size(journal.bytes as usize),
+            size(journal.max_bytes as usize),
+            journal.removed_seq.next().min(journal.synced_seq).0,
+            journal.synced_seq.0,
+            counted(journal.durables as u64, "durable")
+        )
+    });
     let uptime = jiff::SignedDuration::from_secs(status.uptime_seconds as i64);
     format!(
-        "harken {}, up {uptime:#}, seq {}, memory {} of {}{}, longest stall {}\n",
+        "harken {}, up {uptime:#}, seq {}, memory {} of {}{}, longest stall {}\n{}",
         printable(&status.version),
         status.seq.0,
         size(status.memory_bytes),
         size(status.memory_limit_bytes),
         if status.memory_locked { " (locked)" } else { "" },
         duration(status.longest_stall_micros),
+        journal.unwrap_or_default(),
     )
 }
 
@@ -56,7 +69,15 @@ pub(super) fn warnings(status: &Status) -> String {
         let notes = [lane.warning.clone(), blocked, missed, over_rate].into_iter().flatten();
         notes.map(|note| format!("lane {}: {note}", lane.name))
     });
-    status.warning.clone().into_iter().chain(of_lanes).map(|note| format!("warning: {}\n", printable(&note))).collect()
+    let fault = status.journal.as_ref().and_then(|journal| journal.fault.clone());
+    status
+        .warning
+        .clone()
+        .into_iter()
+        .chain(fault)
+        .chain(of_lanes)
+        .map(|note| format!("warning: {}\n", printable(&note)))
+        .collect()
 }
 
 #[cfg(test)]

@@ -1,11 +1,16 @@
 //! The command line: one file per command.
 
+mod archive;
 mod bench;
 mod check;
 mod demo;
+mod durables;
 mod explain;
 mod figures;
+mod follow;
+mod get;
 mod input;
+mod journal;
 mod publish;
 mod reload;
 mod replay;
@@ -43,6 +48,13 @@ enum Command {
     Pub(publish::Publish),
     /// Print the events that a subscription brings
     Sub(subscribe::Subscribe),
+    /// Print a rule's latest output for each key, or for one
+    Get(get::Get),
+    /// List a daemon's durables, or delete some
+    Durables(durables::Durables),
+    /// Look into a journal's folder, while its daemon runs or not
+    #[command(subcommand)]
+    Journal(journal::Journal),
     /// Run rules over recorded events, without a daemon
     Replay(replay::Replay),
     /// Validate a configuration, and warn of the usual traps
@@ -157,6 +169,9 @@ pub fn main() -> ExitCode {
         Command::Serve(command) => command.run(),
         Command::Pub(command) => block_on(command.run()),
         Command::Sub(command) => block_on(command.run()),
+        Command::Get(command) => block_on(command.run()),
+        Command::Durables(command) => block_on(command.run()),
+        Command::Journal(command) => command.run(),
         Command::Replay(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Test(command) => command.run(),

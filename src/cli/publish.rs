@@ -12,7 +12,7 @@ use super::input::{Consumer, Faults, Input, Place};
 use super::{Exit, Outcome, Remote, say, values};
 use crate::event::text::counted;
 use crate::event::{EventBuffer, Json};
-use crate::{Client, ClientOptions};
+use crate::{Client, ClientError, ClientOptions};
 
 /// Reads that may wait for the daemon.
 const QUEUED_CHUNKS: usize = 16;
@@ -37,6 +37,12 @@ pub(super) struct Publish {
     /// Use the lowest lane that serves this deadline
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     deadline: Option<Duration>,
+    /// Skip the events that an earlier run with this ID and --name has got through
+    #[arg(long, value_name = "ID")]
+    stream: Option<String>,
+    /// How long to wait for a daemon with a journal to come back [default: 1m]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    reconnect_for: Option<Duration>,
     #[command(flatten)]
     remote: Remote,
 }
@@ -76,6 +82,8 @@ impl Consumer for Reader {
 
 struct Sender {
     client: Client,
+    /// How many of the next events the daemon has already.
+    skipped: u64,
     /// With `--rate`: the time between two events, and when the next is due.
     pace: Option<(Duration, Instant)>,
     /// Of the events since the last `SYNC`.
@@ -89,6 +97,10 @@ struct Sender {
 
 impl Sender {
     async fn send(&mut self, place: Place, json: &[u8]) -> Outcome {
+        if let Some(fewer) = self.skipped.checked_sub(1) {
+            self.skipped = fewer;
+            return Ok(());
+        }
         self.wait_for_turn().await?;
         self.client.publish_valid(json).await.map_err(|error| self.interrupted(&error))?;
         self.places.push(place);
@@ -112,6 +124,11 @@ impl Sender {
 
     async fn sync(&mut self) -> Outcome {
         let synced = self.client.sync().await.map_err(|error| self.interrupted(&error))?;
+        // After those, the input would be stored with a hole in it.
+        if let Some(refusal) = synced.rejections.iter().find(|rejection| rejection.code == "storage") {
+            return Err(self
+                .interrupted(&ClientError::Refused { code: refusal.code.clone(), message: refusal.message.clone() }));
+        }
         for rejection in &synced.rejections {
             let index = rejection.event.checked_sub(self.confirmed + 1).and_then(|index| usize::try_from(index).ok());
             // Once a datagram is lost, the daemon counts lines differently.
@@ -126,7 +143,7 @@ impl Sender {
         Ok(())
     }
 
-    fn interrupted(&self, error: &crate::ClientError) -> Exit {
+    fn interrupted(&self, error: &ClientError) -> Exit {
         let doubt = self.places.first().map(|place| format!("; those from {place} on may not have arrived"));
         Exit::failed(format!(
             "{error}, after {} had been accepted{}",
@@ -178,9 +195,23 @@ impl Publish {
     pub(super) async fn run(self) -> Outcome {
         let options = self.rate.into_iter().fold(self.remote.options(), ClientOptions::rate);
         let options = self.deadline.into_iter().fold(options, ClientOptions::deadline);
+        let options = self.stream.iter().fold(options, ClientOptions::stream);
+        let options = self.reconnect_for.into_iter().fold(options, ClientOptions::reconnect_for);
         let client = Client::connect_with(&self.remote.server, &options).await?;
         let pace = self.rate.map(|rate| (Duration::from_secs_f64(rate.recip()), Instant::now()));
-        let mut sender = Sender { client, pace, places: Vec::new(), bytes: 0, confirmed: 0, accepted: 0, rejected: 0 };
+        if client.taken() > 0 {
+            say(format!("the daemon has {} of this stream; going on after those", counted(client.taken(), "event")));
+        }
+        let mut sender = Sender {
+            skipped: client.taken(),
+            client,
+            pace,
+            places: Vec::new(),
+            bytes: 0,
+            confirmed: 0,
+            accepted: 0,
+            rejected: 0,
+        };
         let mut faults = if self.events.is_empty() {
             sender.send_files(self.input).await
         } else {

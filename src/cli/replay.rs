@@ -1,16 +1,20 @@
 //! `harken replay`.
 
 use std::io::{self, Write};
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use clap::Args;
 
+use super::archive::Archive;
 use super::input::{Consumer, Input, Place};
-use super::{Exit, Outcome, say};
+use super::{Exit, Outcome, say, values};
 use crate::engine::{Published, RuleSet};
 use crate::event::Json;
+use crate::event::Seq;
 use crate::expr::{self, Subject};
-use crate::protocol::Envelope;
+use crate::journal::Step;
+use crate::protocol::{Envelope, Since};
 use crate::{Config, offline};
 
 /// Output is written when this much has gathered, however much one event or timer causes.
@@ -25,6 +29,12 @@ pub(super) struct Replay {
     input: Input,
     #[command(flatten)]
     clock: Clock,
+    /// Read the suppliers' events from the journal in this folder, at their arrival times
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["files", "format", "time_field"])]
+    journal: Option<PathBuf>,
+    /// With --journal: begin after this seq, at this time, or this long ago
+    #[arg(long, value_name = "WHEN", requires = "journal", value_parser = values::since)]
+    since: Option<Since>,
     /// Print each output as a delivery, with the rule's name as `sub`
     #[arg(long)]
     envelope: bool,
@@ -106,6 +116,28 @@ impl Consumer for Run {
     }
 }
 
+impl Run {
+    /// The outer error ends the command. The inner one is for damage, which the rules have gone past.
+    fn read_journal(&mut self, Archive { shelf, .. }: &Archive, after: Seq) -> Result<Outcome, Exit> {
+        if after < shelf.beginning().1 {
+            say(format!("warning: retention has removed the events up to seq {}", shelf.beginning().1.0));
+        }
+        let mut outcome = Ok(());
+        let halt = shelf.walk(&mut shelf.place_before(after)?, &mut Vec::new(), |step| {
+            match step {
+                Step::Record(head, record) => self.replay.push_stored((&head, &record), after, &mut self.printer),
+                Step::Damage(damage) => {
+                    say(damage);
+                    outcome = Err(Exit::failed("the journal is damaged; all that can be read has been replayed"));
+                }
+            }
+            if self.printer.failure.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        self.flush()?;
+        halt.map(|_| outcome).map_err(Exit::from)
+    }
+}
+
 impl Replay {
     pub(super) fn run(self) -> Outcome {
         let config = Config::load(&self.config)?;
@@ -117,13 +149,17 @@ impl Replay {
             replay,
             printer: Printer { envelope: self.envelope.then(Envelope::default), text: Vec::new(), failure: None },
         };
-        let faults = self.input.read(config.limits.event, &config.environment.zone, &mut run)?;
+        let zone = &config.environment.zone;
+        let outcome = match self.journal.as_deref().map(Archive::open).transpose()? {
+            Some(archive) => run.read_journal(&archive, archive.start(self.since.as_ref(), zone)?)?,
+            None => self.input.read(config.limits.event, zone, &mut run)?.outcome(),
+        };
         if self.clock.drain {
             run.replay.drain(&mut run.printer);
             run.flush()?;
         }
         let warnings = [run.replay.time_warnings(), run.replay.rule_warnings()].concat();
         warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
-        faults.outcome()
+        outcome
     }
 }

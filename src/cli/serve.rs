@@ -6,7 +6,8 @@ use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
-use super::{Outcome, block_on};
+use super::{Exit, Outcome, block_on};
+use crate::config::Journal;
 use crate::daemon::logging;
 use crate::{Config, ConfigError, Server, sys};
 
@@ -17,6 +18,9 @@ pub(super) struct Serve {
     /// A TOML file, or a folder of them [default: /etc/harken, if it exists]
     #[arg(short, long, value_name = "PATH")]
     config: Option<PathBuf>,
+    /// Keep the journal in this folder [default: `path` in [journal]; without it, nothing is stored]
+    #[arg(long, value_name = "DIR")]
+    journal: Option<PathBuf>,
     /// How much to log: off, error, warn, info or debug
     #[arg(long, value_name = "LEVEL", env = "HARKEN_LOG", default_value = "info")]
     log: LevelFilter,
@@ -31,11 +35,15 @@ pub(super) fn load(path: Option<&Path>) -> Result<Config, ConfigError> {
 
 impl Serve {
     pub(super) fn run(self) -> Outcome {
-        let config = load(self.config.as_deref())?;
+        let config = self.journal.into_iter().fold(load(self.config.as_deref())?, Config::with_journal);
+        if config.journal_path().is_none() && config.journal != Journal::default() {
+            return Err(Exit::Usage("error: [journal] has no `path`; add one, or give --journal".to_owned()));
+        }
         let _log = logging::start(self.log)?;
         if let Err(error) = sys::raise_open_file_limit() {
             tracing::warn!(%error, "the limit on open files stays as it is");
         }
+        sys::survive_file_size_limit();
         sys::start_reclaiming()?;
         block_on(async {
             let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -1,6 +1,6 @@
 //! `harken sub`.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,15 +8,12 @@ use std::time::Duration;
 use clap::Args;
 use tokio::io::Interest;
 
-use super::{Exit, Outcome, Remote, printable, say, values};
+use super::follow::Follower;
+use super::{Exit, Outcome, Remote, values};
 use crate::config::{Limits, SourceFile};
-use crate::event::text::counted;
 use crate::protocol::Spec;
 use crate::sys::Watched;
-use crate::{Client, ClientError, Gap, Message, Subscribed, Subscription, expr};
-
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LONGEST_RETRY: Duration = Duration::from_secs(2);
+use crate::{Subscription, expr};
 
 #[derive(Args)]
 pub(super) struct Subscribe {
@@ -28,6 +25,21 @@ pub(super) struct Subscribe {
     /// A subscription in TOML, with the keys of SUB
     #[arg(long, value_name = "FILE")]
     spec: Option<PathBuf>,
+    /// Begin with the journal's events after this seq, from this time, or since this long ago
+    #[arg(long, value_name = "WHEN", value_parser = |text: &str| values::since(text).map(|_| text.to_owned()))]
+    since: Option<String>,
+    /// Go on from where this name has got, and acknowledge what is printed
+    #[arg(long, value_name = "NAME")]
+    durable: Option<String>,
+    /// Share the events with the other members of this group
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
+    /// With --group: one member gets everything, and the next takes over
+    #[arg(long, requires = "group")]
+    standby: bool,
+    /// Begin with the current values of the rules in --from
+    #[arg(long)]
+    current: bool,
     /// Be told of deliveries that the daemon writes longer than this after their arrival
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     deadline: Option<Duration>,
@@ -45,7 +57,7 @@ impl Subscribe {
     pub(super) async fn run(self) -> Outcome {
         let subscription = self.subscription()?;
         tokio::select! {
-            outcome = self.follow(&subscription) => outcome,
+            outcome = Follower::run(&self.remote, subscription, self.count, self.envelope) => outcome,
             () = output_closed() => Ok(()),
         }
     }
@@ -71,94 +83,18 @@ impl Subscribe {
         if let Some(deadline) = self.deadline {
             subscription = subscription.with("deadline", format!("{}us", deadline.as_micros()));
         }
+        let words = [("since", &self.since), ("durable", &self.durable), ("group", &self.group)];
+        subscription
+            .keys
+            .extend(words.into_iter().filter_map(|(key, word)| Some((key.to_owned(), word.clone()?.into()))));
+        let flags = [("standby", self.standby), ("current", self.current)];
+        subscription.keys.extend(flags.into_iter().filter(|flag| flag.1).map(|(key, _)| (key.to_owned(), true.into())));
         // A recording needs all that rules can read of an event, or `replay` could not give their results.
         if self.envelope && self.from == ["suppliers"] && !subscription.keys.contains_key("meta") {
             subscription = subscription.with("meta", true);
         }
         Ok(if self.from.is_empty() { subscription } else { subscription.with("from", self.from.clone()) })
     }
-
-    async fn open(&self, subscription: &Subscription) -> Result<(Client, Subscribed), ClientError> {
-        let mut client = Client::connect_with(&self.remote.server, &self.remote.options().reset_on_close()).await?;
-        let subscribed = client.subscribe(subscription).await?;
-        Ok((client, subscribed))
-    }
-
-    async fn follow(&self, subscription: &Subscription) -> Outcome {
-        let (mut client, mut position) = self.open(subscription).await?;
-        if io::stderr().is_terminal() {
-            say(format!("subscribed at {}; waiting for events", self.remote.server));
-        }
-        let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-        let (mut left, mut was_late) = (self.count.unwrap_or(u64::MAX), false);
-        while left > 0 {
-            let message = match client.next_ready().transpose() {
-                Some(message) => message,
-                None => {
-                    out.flush()?;
-                    client.next().await
-                }
-            };
-            match message {
-                Ok(Message::Delivery(delivery)) => {
-                    if std::mem::replace(&mut was_late, delivery.late) != delivery.late {
-                        out.flush()?;
-                        say(format!("{} from seq {}", if delivery.late { "late" } else { "on time" }, delivery.seq));
-                    }
-                    out.write_all(if self.envelope { delivery.envelope() } else { delivery.event }.as_ref())?;
-                    out.write_all(b"\n")?;
-                    (position.seq, left) = (delivery.seq, left - 1);
-                }
-                Ok(Message::Gap(gap)) => {
-                    out.flush()?;
-                    say(describe(&gap));
-                }
-                Ok(Message::Notice(notice)) => {
-                    out.flush()?;
-                    say(format!("warning: {}", printable(&notice.message)));
-                }
-                Err(error) => {
-                    out.flush()?;
-                    say(format!("{}; reconnecting", printable(&error.to_string())));
-                    (client, position) = self.reconnect(subscription, &position).await?;
-                }
-            }
-        }
-        Ok(out.flush()?)
-    }
-
-    async fn reconnect(&self, subscription: &Subscription, last: &Subscribed) -> Result<(Client, Subscribed), Exit> {
-        let mut delay = FIRST_RETRY;
-        loop {
-            tokio::time::sleep(delay).await;
-            delay = LONGEST_RETRY.min(delay * 2);
-            match self.open(subscription).await {
-                Ok((client, now)) => {
-                    say(if now.epoch != last.epoch {
-                        "reconnected; gap: the daemon has restarted, and any events in between were missed".to_owned()
-                    } else if now.seq > last.seq {
-                        format!(
-                            "reconnected; gap: events from seq {} to {} may have been missed",
-                            last.seq + 1,
-                            now.seq
-                        )
-                    } else {
-                        "reconnected; nothing was missed".to_owned()
-                    });
-                    return Ok((client, now));
-                }
-                // The daemon no longer takes this subscription, and waiting will not change that.
-                Err(ClientError::Refused { code, message }) if code != "limit" => return Err(Exit::failed(message)),
-                Err(_) => {}
-            }
-        }
-    }
-}
-
-fn describe(gap: &Gap) -> String {
-    let lost = gap.lost.map_or("an unknown number of events".to_owned(), |lost| counted(lost, "event"));
-    let seqs = gap.seqs.as_ref().map(|seqs| format!(" from seq {} to {}", seqs.start(), seqs.end()));
-    format!("gap: lost {lost}{} ({})", seqs.unwrap_or_default(), printable(&gap.reason))
 }
 
 /// Ends when standard output is a pipe that nobody reads any more, though no event comes to show it.

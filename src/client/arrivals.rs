@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::{ClientError, Delivery, Gap, Message, Notice};
+use super::{ClientError, Delivery, Gap, Message};
 
 /// What may pile up while the program waits for something else.
 const MAX_UNREAD_BYTES: usize = 256 << 20;
@@ -66,8 +66,8 @@ impl Arrivals {
         self.check_room()
     }
 
-    pub(super) fn tell(&mut self, notice: Notice) -> Result<(), ClientError> {
-        self.push(Message::Notice(notice));
+    pub(super) fn tell(&mut self, message: Message) -> Result<(), ClientError> {
+        self.push(message);
         self.check_room()
     }
 

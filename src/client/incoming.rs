@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use jiff::tz::TimeZone;
 
-use super::{ClientError, Delivery, Gap, Notice};
+use super::{Batch, ClientError, Delivery, Gap, Message, Notice};
 use crate::Event;
 use crate::event::{EventBuffer, EventLimits, Json, Kind, Timestamp, Value, text};
 
@@ -17,7 +17,8 @@ pub(super) enum Incoming {
     /// With its `n`, over UDP.
     Delivery(Delivery, Option<u64>),
     Gap(Gap),
-    Notice(Notice),
+    /// A notice, or the end of a batch.
+    Told(Message),
     /// How much an idle UDP subscription has been sent, and has lost.
     Position {
         sub: Arc<str>,
@@ -89,9 +90,10 @@ impl Parser {
             }
             let (seq, time) = count(object, "seq").zip(self.time.as_ref()).ok_or_else(unexpected)?;
             let event = Event::from_valid(line.slice(event.span()));
-            let late = object.get(b"late").is_some_and(|late| late.raw() == b"true");
+            let [late, redelivered] =
+                [&b"late"[..], b"redelivered"].map(|key| object.get(key).is_some_and(|flag| flag.raw() == b"true"));
             return Ok(Incoming::Delivery(
-                Delivery { sub, seq, time: time.1, event, late, line: line.clone() },
+                Delivery { sub, seq, time: time.1, event, late, redelivered, line: line.clone() },
                 count(object, "n"),
             ));
         }
@@ -106,8 +108,15 @@ impl Parser {
                 })
             }
             (None, Some(n)) => Incoming::Position { sub, n, lost: count(object, "lost").unwrap_or(0) },
+            (None, None) if let Some(count) = object.get(b"batch").and(count(object, "count")) => {
+                Incoming::Told(Message::Batch(Batch { sub, count }))
+            }
             (None, None) => object.string("notice").map_or(Incoming::Other, |code| {
-                Incoming::Notice(Notice { sub, code, message: object.string("message").unwrap_or_default() })
+                Incoming::Told(Message::Notice(Notice {
+                    sub,
+                    code,
+                    message: object.string("message").unwrap_or_default(),
+                }))
             }),
         })
     }

@@ -2,8 +2,10 @@
 
 mod arrivals;
 mod channel;
+mod consuming;
 mod incoming;
 mod requests;
+mod resending;
 mod types;
 
 use std::collections::VecDeque;
@@ -15,8 +17,10 @@ use tokio::time::{Instant, timeout, timeout_at};
 use arrivals::Arrivals;
 use channel::Channel;
 use incoming::{COOKIE, Parser};
+use resending::Outbox;
 pub use types::{
-    ClientError, ClientOptions, Delivery, Gap, Message, Notice, Rejection, Subscribed, Subscription, Synced,
+    Batch, ClientError, ClientOptions, Delivery, Durable, Gap, Message, Notice, Rejection, Subscribed, Subscription,
+    Synced,
 };
 
 use crate::Event;
@@ -34,6 +38,9 @@ const FLUSH_BYTES: usize = 64 << 10;
 ///
 /// [`next`](Self::next) can be cancelled without loss, as in `select!`. If another method is
 /// cancelled its command may still take effect, and the client stays usable.
+///
+/// If the daemon has a journal, a client that only publishes rides out a broken connection or a
+/// restart: it connects again and resends what is not on disk, so that each event is stored once.
 pub struct Client {
     channel: Channel,
     parser: Parser,
@@ -51,6 +58,9 @@ pub struct Client {
     /// Over UDP, when a keep-alive is next due, and how many are unanswered.
     keep_alive: (Instant, usize),
     ids_chosen: u64,
+    /// `None` without a stream.
+    outbox: Option<Outbox>,
+    has_subscribed: bool,
 }
 
 impl Client {
@@ -86,6 +96,8 @@ impl Client {
             rejections,
             keep_alive: (Instant::now() + KEEP_ALIVE, 0),
             ids_chosen: 0,
+            outbox: None,
+            has_subscribed: false,
         };
         let mut hello = json!({"name": options.name, "lane": options.lane});
         // JSON has no infinity, and `null` would be no rate at all.
@@ -97,8 +109,27 @@ impl Client {
             // The session, and its count of lines, begins with the next command.
             (client.lines, client.earlier_commands, client.command_lines, client.unanswered) = Default::default();
         }
-        client.greeting = Some(client.command("HELLO", &hello.to_string()).await?);
+        let mut options = options.clone();
+        options.stream.iter().for_each(|stream| hello["stream"] = json!(stream));
+        let mut greeting: Greeting = client.command("HELLO", &hello.to_string()).await?;
+        if greeting.journal && options.stream.is_none() && !client.is_udp() && !options.reset_on_close {
+            hello["stream"] = json!(options.stream.insert(resending::new_stream()));
+            greeting = client.command("HELLO", &hello.to_string()).await?;
+        }
+        client.outbox = options.stream.is_some().then(|| Outbox::new(address.clone(), options, &greeting));
+        client.greeting = Some(greeting);
         Ok(client)
+    }
+
+    /// How many events of its [stream](ClientOptions::stream) the daemon had when this client connected.
+    /// The next that it publishes follows those.
+    pub fn taken(&self) -> u64 {
+        self.outbox.as_ref().map_or(0, Outbox::taken)
+    }
+
+    /// Whether the daemon keeps its events on disk.
+    pub fn has_journal(&self) -> bool {
+        self.greeting.as_ref().is_some_and(|greeting| greeting.journal)
     }
 
     /// Queues an event. It is written when enough are queued, and by every other method. Only
@@ -112,12 +143,23 @@ impl Client {
         if json.len() > self.largest_event() {
             return Err(ClientError::TooLargeForUdp(json.len()));
         }
+        if self.outbox.as_ref().is_some_and(Outbox::is_full) {
+            Box::pin(self.confirm()).await?;
+        }
+        self.outbox.iter_mut().for_each(|outbox| outbox.keep(json));
         self.lines += 1;
         if self.channel.queue(&[json]) >= FLUSH_BYTES { self.flush().await } else { Ok(()) }
     }
 
     /// Writes what is queued.
     pub async fn flush(&mut self) -> Result<(), ClientError> {
+        while let Err(error) = self.write_all().await {
+            Box::pin(self.reconnect(error)).await?;
+        }
+        Ok(())
+    }
+
+    async fn write_all(&mut self) -> Result<(), ClientError> {
         // Reading goes on meanwhile, since the daemon drops a client that lets replies pile up.
         while self.channel.has_output() {
             self.channel.exchange().await?;
@@ -126,9 +168,9 @@ impl Client {
         Ok(())
     }
 
-    /// Waits until the daemon has put every event so far in its order.
+    /// Waits until the daemon has put every event so far in its order and, if it has a journal, on disk.
     pub async fn sync(&mut self) -> Result<Synced, ClientError> {
-        let protocol::Synced { seq, accepted, rejected } = self.command("SYNC", "").await?;
+        let protocol::Synced { seq, accepted, rejected } = self.confirm().await?;
         Ok(Synced { seq: seq.0, accepted, rejected, rejections: std::mem::take(&mut self.rejections) })
     }
 
@@ -140,12 +182,13 @@ impl Client {
             self.ids_chosen += 1;
             keys.insert("id".to_owned(), self.ids_chosen.to_string().into());
         }
-        let protocol::Subscribed { id, epoch, seq } =
+        let protocol::Subscribed { id, epoch, seq, current } =
             self.command("SUB", &serde_json::Value::from(keys).to_string()).await?;
         if self.is_udp() {
             self.arrivals.track(&id);
         }
-        Ok(Subscribed { id, epoch, seq: seq.0 })
+        self.has_subscribed = true;
+        Ok(Subscribed { id, epoch, seq: seq.0, current })
     }
 
     /// Ends a subscription. What it has already matched can still be read.

@@ -81,7 +81,7 @@ impl Client {
         let answer = match self.parser.parse(&line)? {
             Incoming::Delivery(delivery, n) => self.arrivals.deliver(delivery, n).map(|()| None)?,
             Incoming::Gap(gap) => self.arrivals.announce(gap).map(|()| None)?,
-            Incoming::Notice(notice) => self.arrivals.tell(notice).map(|()| None)?,
+            Incoming::Told(message) => self.arrivals.tell(message).map(|()| None)?,
             Incoming::Position { sub, n, lost } => self.arrivals.reconcile(&sub, n, lost).map(|()| None)?,
             Incoming::Reply { verb, epoch } => {
                 if self.greeting.as_ref().zip(epoch).is_some_and(|(greeting, epoch)| greeting.epoch != epoch) {
@@ -113,7 +113,8 @@ impl Client {
         // A command that is too large is refused before its verb is known.
         match self.command_lines.binary_search(&line) {
             Err(before) if verb.is_none() => {
-                let event = line.saturating_sub(self.earlier_commands + before as u64);
+                let earlier = self.outbox.as_ref().map_or(0, |outbox| outbox.before_connection()[0]);
+                let event = earlier + line.saturating_sub(self.earlier_commands + before as u64);
                 if self.rejections.len() < MAX_REJECTIONS {
                     self.rejections.push(Rejection { event, code, message });
                 }

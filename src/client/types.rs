@@ -17,6 +17,8 @@ pub struct ClientOptions {
     pub(super) rate: Option<f64>,
     pub(super) deadline: Option<Duration>,
     pub(super) reset_on_close: bool,
+    pub(super) stream: Option<String>,
+    patience: Option<Duration>,
 }
 
 impl ClientOptions {
@@ -39,6 +41,22 @@ impl ClientOptions {
     /// Asks for the lowest lane that serves this deadline, or checks that [`lane`](Self::lane) does.
     pub fn deadline(self, deadline: Duration) -> Self {
         Self { deadline: Some(deadline), ..self }
+    }
+
+    /// Names the stream that this client's events continue, so that a program which is started again
+    /// can go on from [`taken`](super::Client::taken). The default is a new one.
+    pub fn stream(self, id: impl Into<String>) -> Self {
+        Self { stream: Some(id.into()), ..self }
+    }
+
+    /// How long a client that publishes to a daemon with a journal tries to connect again. The
+    /// default is a minute.
+    pub fn reconnect_for(self, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..self }
+    }
+
+    pub(super) fn patience(&self) -> Duration {
+        self.patience.unwrap_or(Duration::from_secs(60))
     }
 
     /// For a client that only consumes. The daemon cannot tell an orderly close from a consumer
@@ -87,6 +105,30 @@ pub struct Subscribed {
     pub epoch: String,
     /// It sees everything after this.
     pub seq: u64,
+    /// With `current`: how many values its rules have, before any filter. They come first.
+    pub current: Option<usize>,
+}
+
+/// A position that the daemon keeps for a consumer or a group.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Durable {
+    /// Its name.
+    pub name: String,
+    /// It goes on after this.
+    pub seq: u64,
+    /// How many are subscribed to it now.
+    pub consumers: usize,
+}
+
+/// The end of a batch, for a subscription that has `batch`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Batch {
+    /// The subscription's id.
+    pub sub: Arc<str>,
+    /// How many deliveries it had.
+    pub count: u64,
 }
 
 /// What the daemon has made of this client's events.
@@ -125,9 +167,11 @@ pub enum Message {
     Gap(Gap),
     /// A change in the daemon that affects a subscription.
     Notice(Notice),
+    /// The deliveries since the last of these were one batch.
+    Batch(Batch),
 }
 
-/// A change in the daemon that affects a subscription, which goes on.
+/// A change in the daemon that affects a subscription.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Notice {
@@ -153,6 +197,8 @@ pub struct Delivery {
     pub event: Event,
     /// The daemon wrote it after the subscription's `deadline`.
     pub late: bool,
+    /// This consumer, or another of its group, may have had it before.
+    pub redelivered: bool,
     pub(super) line: Bytes,
 }
 

@@ -1,6 +1,6 @@
 //! The settings that a running daemon cannot change.
 
-use super::{Config, Lanes, Limits, Listener};
+use super::{Config, Journal, Lanes, Limits, Listener};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Fixed {
@@ -8,12 +8,13 @@ pub(crate) struct Fixed {
     lanes: Lanes,
     limits: Limits,
     lock_memory: bool,
+    journal: Journal,
 }
 
 impl Config {
     pub(crate) fn fixed(&self) -> Fixed {
         let (listeners, lanes) = (self.listeners.clone(), self.lanes.clone());
-        Fixed { listeners, lanes, limits: self.limits, lock_memory: self.lock_memory }
+        Fixed { listeners, lanes, limits: self.limits, lock_memory: self.lock_memory, journal: self.journal.clone() }
     }
 }
 
@@ -36,6 +37,7 @@ impl Fixed {
         let limits = self.limits.values().into_iter().zip(other.limits.values()).zip(Limits::KEYS);
         names.extend(limits.filter(|((own, other), _)| own != other).map(|(_, key)| format!("limits.{key}")));
         names.extend((self.lock_memory != other.lock_memory).then(|| "lock_memory".to_owned()));
+        names.extend(self.journal.differences(&other.journal).map(|key| format!("journal.{key}")));
         names.sort();
         names.dedup();
         names

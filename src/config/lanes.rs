@@ -134,6 +134,11 @@ impl Lanes {
         found.ok_or_else(|| Problem::unknown("lane", name, span, self.0.iter().map(|lane| lane.name.as_str())))
     }
 
+    /// For a stored event, whose lane may be gone.
+    pub(crate) fn or_normal(&self, name: &str) -> LaneId {
+        self.iter().find(|(_, lane)| lane.name == name).map_or_else(|| self.normal(), |found| found.0)
+    }
+
     pub(crate) fn normal(&self) -> LaneId {
         self.find(NORMAL, 0..0).expect("the built-in lanes always exist")
     }

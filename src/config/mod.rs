@@ -3,6 +3,7 @@
 mod environment;
 mod files;
 mod fixed;
+mod journal;
 mod lanes;
 mod limits;
 mod listeners;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub(crate) use files::SourceFile;
 pub(crate) use fixed::Fixed;
+pub(crate) use journal::{Journal, Retention};
 pub(crate) use lanes::{Allotment, Lanes};
 pub(crate) use limits::Limits;
 pub(crate) use listeners::{Endpoint, Listener};
@@ -28,7 +30,8 @@ use crate::engine::{Bounds, Role, Rule, RuleSet};
 use crate::expr::{Environment, Lists, Vocabulary};
 use crate::ingest::Extraction;
 
-const SECTIONS: &[&str] = &["timezone", "lock_memory", "listen", "lane", "limits", "list", "extract", "rule", "test"];
+const SECTIONS: &[&str] =
+    &["timezone", "lock_memory", "listen", "lane", "limits", "journal", "list", "extract", "rule", "test"];
 /// Those that are single values. TOML puts one that is written too far down into the table above it.
 const TOP_LEVEL: [&str; 2] = ["timezone", "lock_memory"];
 const MAX_REPORTED: usize = 20;
@@ -42,6 +45,9 @@ pub struct Config {
     pub(crate) lanes: Lanes,
     pub(crate) limits: Limits,
     pub(crate) lock_memory: bool,
+    pub(crate) journal: Journal,
+    /// It stands in for the path that the files give, which a reload compares.
+    journal_path: Option<PathBuf>,
     pub(crate) extractions: Vec<Extraction>,
     pub(crate) rules: RuleSet,
     pub(crate) environment: Arc<Environment>,
@@ -88,6 +94,15 @@ impl Config {
         Self::from_files(&[SourceFile::parse(Path::new("configuration"), text)?])
     }
 
+    /// Has a [`Server`](crate::Server) keep its journal in this folder, whatever `[journal]` says.
+    pub fn with_journal(self, folder: impl Into<PathBuf>) -> Self {
+        Self { journal_path: Some(folder.into()), ..self }
+    }
+
+    pub(crate) fn journal_path(&self) -> Option<&Path> {
+        self.journal_path.as_deref().or(self.journal.path.as_deref())
+    }
+
     pub(crate) fn bounds(&self) -> Bounds {
         Bounds { limits: self.limits.event, normal: self.lanes.normal() }
     }
@@ -102,6 +117,10 @@ impl Config {
         reader.settings("limits", |member, _| refuse_top_level(member).and_then(|()| limits.set(member)));
         let lock_memory = reader.single("lock_memory", Item::flag).unwrap_or(false);
         reader.settings("lane", |member, _| lanes.set(member));
+        let mut journal = Journal::default();
+        reader.settings("journal", |member, file| {
+            refuse_top_level(member).and_then(|()| journal.set(member, file.folder()))
+        });
         let mut listeners = Vec::new();
         reader.tables("listen", Listener::KEYS, |table, file| {
             Listener::read(table, &lanes, file.folder(), &listeners).map(|listener| listeners.push(listener))
@@ -123,7 +142,19 @@ impl Config {
         });
         reader.finish()?;
         let environment = Arc::new(environment);
-        Ok(Self { listeners, lanes, limits, lock_memory, extractions, rules, environment, tests, path: None })
+        Ok(Self {
+            listeners,
+            lanes,
+            limits,
+            lock_memory,
+            journal,
+            journal_path: None,
+            extractions,
+            rules,
+            environment,
+            tests,
+            path: None,
+        })
     }
 }
 

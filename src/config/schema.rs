@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::environment::LIST_KEYS;
 use super::rule_test::ENTRY_KEYS;
-use super::{Lanes, Limits, Listener, RuleTest, SECTIONS};
+use super::{Journal, Lanes, Limits, Listener, RuleTest, SECTIONS};
 use crate::engine::{Rule, STEP_KEYS, STEP_ORDER_KEYS};
 use crate::ingest::Extraction;
 
@@ -18,6 +18,7 @@ const TOP: &[Key] = &[
     ("listen", "listen-list", "Where clients connect."),
     ("lane", "lane-table", "Lanes by name. high, normal and low always exist."),
     ("limits", "limits", "Bounds on the whole daemon."),
+    ("journal", "journal", "Keeps events and the rules' state on disk."),
     ("list", "list-table", "Lists by name, for `x in list(\"name\")` and expect_keys."),
     ("extract", "extract-list", "Turns text into fields as events come in."),
     ("rule", "rule-list", "Named filters, and rules that publish matches."),
@@ -51,6 +52,13 @@ const LIMITS: &[Key] = &[
     ("connections", "count", "Default: 65536."),
     ("subscriptions", "count", "Default: 1000000."),
     ("memory", "size", "For queues and subscriptions. Default: 1GiB."),
+];
+
+#[rustfmt::skip]
+const JOURNAL: &[Key] = &[
+    ("path", "string", "The journal's folder, which is made if need be. Relative to this file."),
+    ("max_size", "size", "The oldest events go when the segments take more than this. Default: 1GiB."),
+    ("max_age", "duration", "Events go once they are older than this. Default: 7d."),
 ];
 
 #[rustfmt::skip]
@@ -103,6 +111,7 @@ const RULE: &[Key] = &[
     ("suppress", "duration", "After a match, drop its key's matches for this long."),
     ("emit", "object", "Fields to add to a match. In a string, {expression} is filled in."),
     ("evidence", "amount", "How many of its latest events a match lists. Default: 100."),
+    ("keep_latest", "boolean", "Keeps the latest output for each `by` key, for `current = true` and `harken get`."),
     ("max_keys", "count", "Default: 1000000."),
     ("max_attempts", "count", "For each key. Default: 100000."),
     ("max_memory", "size", "Default: 256MiB."),
@@ -182,6 +191,7 @@ pub(crate) fn schema() -> Value {
         "listen": table(&[Listener::KEYS], LISTEN, &["url"]),
         "lane-table": {"type": "object", "additionalProperties": table(&[Lanes::KEYS], LANE, &[])},
         "limits": table(&[&Limits::KEYS], LIMITS, &[]),
+        "journal": table(&[&Journal::KEYS], JOURNAL, &[]),
         "list-table": {"type": "object", "additionalProperties": table(&[LIST_KEYS], LIST, &["file"])},
         "extract": table(&[Extraction::KEYS], EXTRACT, &[]),
         "rule": table(&[Rule::KEYS], RULE, &["name"]),

@@ -6,15 +6,17 @@ mod worker;
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use crate::Config;
-use crate::broker::{Broker, Hub, Phase};
+use crate::broker::{Beginning, Broker, Hub, Phase, Staff};
 use crate::config::Fixed;
 use crate::doors::Bound;
+use crate::journal::{self, Folder, OpenError};
 use crate::protocol::Reloaded;
 use worker::Worker;
 
@@ -41,6 +43,8 @@ const GRACE: Duration = Duration::from_millis(250);
 pub struct Server {
     broker: Arc<Broker>,
     workers: Vec<Worker>,
+    /// `None` without a journal.
+    staff: Option<Staff>,
     urls: Vec<String>,
     running: Fixed,
 }
@@ -60,6 +64,18 @@ pub enum StartError {
     /// A lane's thread could not be started.
     #[error("cannot start a lane: {0}")]
     Thread(io::Error),
+    /// The journal is in use, is of a newer format, or cannot be read.
+    #[error("cannot open the journal in {}: {cause}", path.display())]
+    Journal {
+        /// Its folder.
+        path: PathBuf,
+        /// Why not.
+        cause: String,
+    },
+}
+
+fn journal_error(path: &Path) -> impl Fn(OpenError) -> StartError {
+    |cause| StartError::Journal { path: path.to_owned(), cause: cause.to_string() }
 }
 
 fn listen_hint(cause: &io::Error) -> &'static str {
@@ -94,10 +110,13 @@ fn gather<T: Send + 'static>(
 }
 
 impl Server {
-    /// Binds every listener, and starts the lanes. Clients can connect once it returns.
+    /// Binds every listener, recovers from the journal, and starts the lanes. Clients can connect once it returns.
     ///
     /// If `config` was [loaded](Config::load), `RELOAD` loads its path again.
     pub fn start(config: &Config) -> Result<Self, StartError> {
+        let claim =
+            |path| Folder::claim(path).map_err(OpenError::from).and_then(|folder| folder.ok_or(OpenError::InUse));
+        let folder = config.journal_path().map(|path| claim(path).map_err(journal_error(path))).transpose()?;
         let bind = |listener| {
             Bound::new(listener).map_err(|cause| StartError::Listen { url: listener.address().to_string(), cause })
         };
@@ -107,7 +126,14 @@ impl Server {
             (listeners.iter().map(|bound| bound.counters.clone()), std::sync::mpsc::channel());
         let memory_lock =
             config.lock_memory.then(|| crate::sys::lock_memory().inspect_err(|refusal| tracing::warn!("{refusal}")));
-        let (broker, jobs) = Broker::new(config, epoch, counters.collect(), requests, memory_lock);
+        let beginning = match folder.zip(config.journal_path()) {
+            None => Beginning::afresh(config, epoch),
+            Some((folder, path)) => journal::open(Arc::new(folder), epoch)
+                .and_then(|opened| Ok(Beginning::recover(config, opened)?))
+                .map_err(journal_error(path))?,
+        };
+        let (broker, jobs) = Broker::new(config, beginning, counters.collect(), requests, memory_lock);
+        let staff = Staff::start(&broker).map_err(StartError::Thread)?;
         reload::start(Arc::downgrade(&broker), config.path.clone(), config.fixed(), requested)
             .map_err(StartError::Thread)?;
         let workers = broker.workers().zip(jobs).map(|((id, _), jobs)| Worker::start(&broker, id, jobs));
@@ -123,7 +149,7 @@ impl Server {
                 });
             });
         }
-        Ok(Self { broker, workers, urls, running: config.fixed() })
+        Ok(Self { broker, workers, staff, urls, running: config.fixed() })
     }
 
     /// The listeners, with the ports that the system chose where the configuration said 0.
@@ -143,7 +169,7 @@ impl Server {
     }
 
     /// Stops accepting, reads what has already arrived, and flushes consumers. Blocks until that
-    /// is done, for up to 5 s.
+    /// is done, for up to 5 s, and then until the journal is closed.
     pub fn shutdown(self) {}
 
     /// Enters `phase`, and waits until nothing is `left` or `deadline` has come. Returns how much is.
@@ -169,6 +195,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         let start = Instant::now();
         self.broker.is_stopping.store(true, Relaxed);
+        self.broker.record_stopping();
         if let suppliers @ 1.. = self.run_phase(Phase::Draining, start + DRAIN, Hub::readers) {
             tracing::warn!(suppliers, "stopping with input unread");
         }
@@ -181,5 +208,6 @@ impl Drop for Server {
             (events, stuck_threads) => tracing::warn!(events, stuck_threads, "stopped with events undelivered"),
         }
         self.workers.drain(..).for_each(|worker| worker.stop(deadline + GRACE));
+        self.staff = None;
     }
 }

@@ -21,27 +21,8 @@ pub(super) struct Worker {
     thread: JoinHandle<()>,
 }
 
-/// Tokio would swallow a task's panic and run on without it.
-fn abort_on_panic_in_lanes() {
-    static INSTALLED: std::sync::Once = std::sync::Once::new();
-    INSTALLED.call_once(|| {
-        let previous = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            previous(panic);
-            if IS_LANE.get() {
-                std::process::abort();
-            }
-        }));
-    });
-}
-
-thread_local! {
-    static IS_LANE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
-}
-
 impl Worker {
     pub(super) fn start(broker: &Arc<Broker>, id: WorkerId, jobs: mpsc::UnboundedReceiver<Job>) -> io::Result<Self> {
-        abort_on_panic_in_lanes();
         let lane_id = broker.lane_of(id);
         let is_first_of_lane = id.0 == 0 || broker.lane_of(WorkerId(id.0 - 1)) != lane_id;
         let (broker, lane) = (broker.clone(), broker.lanes[lane_id].clone());
@@ -49,7 +30,7 @@ impl Worker {
         let (running, stopped) = oneshot::channel();
         let thread = std::thread::Builder::new().name(format!("lane-{}", lane.name)).stack_size(STACK_BYTES).spawn(
             move || {
-                IS_LANE.set(true);
+                sys::abort_on_panic();
                 let scheduling = sys::schedule_thread(lane.priority, lane.realtime, &lane.cpus);
                 if let Some(refusal) = scheduling.refusal.as_ref().filter(|_| is_first_of_lane) {
                     tracing::warn!(lane = %lane.name, "{refusal}");

@@ -41,7 +41,9 @@ impl Sessionless<'_> {
         if self.address.replace(address) != Some(address) {
             self.inlet.supplier = Arc::new(Supplier { name: None, peer: Some(address.to_string()) });
         }
-        if let Err(refusal) = add(self.tray, (self.hub, self.inlet)) {
+        if let Err(failure) = self.inlet.check_storage(self.hub) {
+            self.hub.reject(self.inlet, &failure.message);
+        } else if let Err(refusal) = add(self.tray, (self.hub, self.inlet)) {
             self.hub.reject(self.inlet, &refusal.message);
         }
     }

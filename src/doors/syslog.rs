@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use bytes::Bytes;
 use socket2::Socket;
@@ -13,6 +14,8 @@ use crate::broker::{CloseReason, Halt, Phase, Session};
 use crate::event::Timestamp;
 use crate::ingest::{Frame, Framer, Framing, Refusal};
 use crate::sys::Watched;
+
+const RETRY: Duration = Duration::from_millis(100);
 
 /// Each datagram is one message, line breaks and all.
 pub(super) struct Messages;
@@ -51,8 +54,14 @@ impl Reader<'_> {
                 () = hub.reached(Phase::Draining), if self.backlog.is_empty() => None,
                 else => None,
             };
-            if let Err(Halt::Wait(wait)) = self.session.clearance() {
-                wait.await;
+            match self.session.clearance() {
+                Err(Halt::Wait(wait)) => wait.await,
+                // It cannot be told of a refusal, and so is kept waiting.
+                Err(Halt::Refused(_)) => {
+                    tokio::time::sleep(RETRY).await;
+                    continue;
+                }
+                Ok(_) | Err(Halt::OverRate) => {}
             }
             match (with_desk(|desk| self.slice(socket.get_ref(), desk)), ready) {
                 (Ok(false), _) => return Ok(CloseReason::Finished),

@@ -48,7 +48,7 @@ impl Link {
     }
 
     #[inline]
-    fn slot(self) -> usize {
+    pub(super) fn slot(self) -> usize {
         self.0.get() as usize - 1
     }
 }
@@ -111,6 +111,29 @@ impl<T> Chain<T> {
         self.attach(list, link);
     }
 
+    /// Every node's [slot](Link::slot) is below this.
+    pub(super) fn slots(&self) -> usize {
+        self.values.len()
+    }
+
+    /// The node in `slot`, if that is in use.
+    pub(super) fn at(&self, slot: usize) -> Option<Link> {
+        self.values.get(slot)?.as_ref().map(|_| Link(NonZeroU32::MIN.saturating_add(slot as u32)))
+    }
+
+    #[inline]
+    pub(super) fn links(&self, list: List) -> impl Iterator<Item = Link> {
+        std::iter::successors(list.front, |link| self.neighbours[link.slot()].next)
+    }
+
+    /// Nodes of equal rank keep their order.
+    pub(super) fn sort_by_key<K: Ord>(&mut self, list: &mut List, rank: impl Fn(&T) -> K) {
+        let mut links: Vec<Link> = self.links(*list).collect();
+        links.sort_by_cached_key(|&link| rank(&self[link]));
+        *list = List::default();
+        links.into_iter().for_each(|link| self.attach(list, link));
+    }
+
     /// Asks for a node, without waiting for it.
     #[inline]
     pub(super) fn warm(&self, link: Option<Link>) {
@@ -135,7 +158,7 @@ impl<T> Chain<T> {
 
     #[inline]
     pub(super) fn iter(&self, list: List) -> impl Iterator<Item = &T> {
-        std::iter::successors(list.front, |link| self.neighbours[link.slot()].next).map(|link| &self[link])
+        self.links(list).map(|link| &self[link])
     }
 
     pub(super) fn iter_back(&self, list: List) -> impl Iterator<Item = &T> {

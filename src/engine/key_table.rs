@@ -64,6 +64,10 @@ impl<T> KeyTable<T> {
         self.entries.move_to_back(list, link);
     }
 
+    pub(super) fn sort_by_key<K: Ord>(&mut self, list: &mut List, rank: impl Fn(&T) -> K) {
+        self.entries.sort_by_key(list, |entry| rank(&entry.value));
+    }
+
     /// Gives an entry a `key` that is new.
     pub(super) fn rename(&mut self, link: Link, key: &[u8]) {
         self.places.remove(self.entries[link].hash, link);

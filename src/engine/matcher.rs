@@ -5,6 +5,7 @@ use super::report::{Bounds, Harvest, Notes};
 use super::rule::{Correlation, ShapeKind};
 use super::shapes::{self, OwnTime, Shape, Timer, Wait};
 use super::{StateCounters, Trace};
+use crate::event::codec::{Decoded, Decoder};
 use crate::event::{Micros, Moment, Seq};
 use crate::expr::{Environment, Subject};
 
@@ -55,6 +56,24 @@ pub(super) trait Matcher: Send {
     fn wind_down(&mut self);
     /// Takes the `emit` of a rule that [continues](Correlation::continues) this one.
     fn redefine(&mut self, rule: &Correlation);
+    /// Follows an outage of this `length`, which has ended at the occasion.
+    fn resume(&mut self, length: Micros, occasion: &Occasion<'_>);
+
+    fn reset_counters(&mut self);
+
+    /// Begins a snapshot of the state as it is now, and appends what belongs to no key.
+    fn begin_saving(&mut self, out: &mut Vec<u8>);
+
+    /// Goes on with it for a short while. Tells whether there is more to save.
+    fn save_some(&mut self, pieces: &mut Vec<Vec<u8>>) -> bool;
+
+    /// A matcher that has not been started reads a snapshot with these three, in this order.
+    fn load_common(&mut self, input: &mut Decoder<'_>) -> Decoded<()>;
+
+    fn load(&mut self, piece: &mut Decoder<'_>) -> Decoded<()>;
+
+    fn finish_loading(&mut self);
+
     fn standing(&self) -> Standing;
     fn counters(&self) -> StateCounters;
     fn trace(&self) -> &Trace;

@@ -138,6 +138,11 @@ impl Matchers {
         }
     }
 
+    /// `None` if there is no such member.
+    pub(super) fn edit<T>(&mut self, member: u32, change: impl FnOnce(&mut dyn Matcher) -> T) -> Option<T> {
+        self.get(member).is_some().then(|| self.with(member, |matcher, _| change(matcher)))
+    }
+
     /// Has a member set no more timers for ticks and idle periods.
     pub(super) fn wind_down(&mut self, member: u32) {
         self.members.get_mut(member as usize).into_iter().flatten().for_each(|member| member.matcher.wind_down());

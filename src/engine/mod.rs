@@ -4,6 +4,8 @@
 //! order of a hash table.
 
 mod chain;
+mod current;
+pub(crate) mod definition;
 pub(crate) mod explanation;
 mod index;
 mod key;
@@ -21,9 +23,10 @@ mod shapes;
 mod trace;
 mod turns;
 
+pub(crate) use current::{Latest, View};
 pub(crate) use index::{Filter, SLICE_EVENTS, Sieve, SieveBuilder, count_down, first_positions, positions};
 pub(crate) use key::{Sought, read as read_key};
-pub(crate) use machine::{Arrival, Machine, Published, RuleCounters};
+pub(crate) use machine::{Arrival, Machine, Published, RuleCounters, Snapshot};
 pub(crate) use matcher::Occasion;
 pub(crate) use matchers::{Detached, Match, Matchers};
 pub(crate) use report::Bounds;

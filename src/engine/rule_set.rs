@@ -15,6 +15,9 @@ const RESERVED: [&str; 2] = [SUPPLIERS, "harken"];
 pub(crate) struct RuleId(u32);
 
 impl RuleId {
+    /// The maker of a stored match, which may be long gone. It has no name.
+    pub(crate) const UNKNOWN: Self = Self(u32::MAX);
+
     pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
@@ -45,7 +48,7 @@ impl RuleNames {
         self.entries.get(rule.index())?.1.map(|position| position as usize)
     }
 
-    fn id(&self, name: &str) -> Option<RuleId> {
+    pub(crate) fn id(&self, name: &str) -> Option<RuleId> {
         self.ids.get(name).copied().filter(|&rule| self.position(rule).is_some())
     }
 
@@ -133,6 +136,10 @@ impl RuleSet {
     /// Each rule in order, with what it reads.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (RuleId, &Rule, &[Source])> {
         self.ids.iter().zip(&self.rules).zip(&self.sources).map(|((&id, rule), sources)| (id, rule, &**sources))
+    }
+
+    pub(crate) fn id(&self, position: usize) -> RuleId {
+        self.ids[position]
     }
 
     /// The name of the rule at `position`.

@@ -1,6 +1,7 @@
 //! What an event is: JSON scanning, field paths, values, times and syslog.
 
 mod buffer;
+pub(crate) mod codec;
 mod context;
 mod json;
 mod node;

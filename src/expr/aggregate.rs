@@ -2,6 +2,7 @@
 
 use super::functions::Arithmetic;
 use super::{Operand, Subject};
+use crate::event::codec::stored;
 use crate::event::{Number, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,6 +29,8 @@ pub(crate) struct Partial {
     /// Their sum or extreme. `None` without any, and for a sum beyond the doubles.
     value: Option<Number>,
 }
+
+stored!(Partial { count, value });
 
 impl Reduction {
     pub(super) const BY_NAME: [(&str, Self); 5] =

@@ -22,6 +22,8 @@ pub(crate) struct List {
     /// The numbers and truths. Sorted.
     others: Vec<Constant>,
     networks: Networks,
+    /// What it was read from.
+    source: Box<str>,
 }
 
 /// A line that is no value, and why.
@@ -92,7 +94,12 @@ impl List {
         list.others.sort_unstable();
         list.others.dedup();
         list.networks = Networks::new(&networks);
+        list.source = source.into();
         Ok(list)
+    }
+
+    pub(crate) fn source(&self) -> &str {
+        &self.source
     }
 
     pub(crate) fn values(&self) -> &[Constant] {

@@ -5,8 +5,10 @@ use crate::Config;
 use crate::config::TIME_FIELDS;
 use crate::engine::explanation::Explanation;
 use crate::engine::{Lack, Sought};
+use crate::event::Seq;
 use crate::event::{Context, EventBuffer, EventLimits, Json, Kind, LaneId, Path, Supplier, Timestamp, Value, text};
 use crate::expr::{Field, Subject};
+use crate::journal::{Head, Record};
 
 pub(crate) struct Replay {
     engine: Engine,
@@ -79,6 +81,31 @@ impl Replay {
         }
         self.engine.enter(lane, recorded.map(|recorded| recorded.supplier), sink);
         Ok(())
+    }
+
+    /// Takes a record of a journal: its supplier's events after `after`, the time, or an outage.
+    pub(crate) fn push_stored(&mut self, (head, record): (&Head, &Record<'_>), after: Seq, sink: &mut impl Sink) {
+        let engine = &mut self.engine;
+        match *record {
+            Record::Events(ref events) => {
+                for event in events.iter(head.before()).filter(|event| event.seq > after && event.group.maker.is_none())
+                {
+                    if engine.intake.events.push(event.json, EventLimits::NONE).is_ok() {
+                        self.out_of_order += u64::from(!engine.set_clock(event.group.time));
+                        engine.enter(engine.lanes.or_normal(event.group.lane), Some(events.supplier()), sink);
+                    }
+                }
+            }
+            _ if engine.now.is_none() => {}
+            Record::Time(at) => engine.advance_into(at.wall, sink),
+            Record::Start { at, outage, .. } => {
+                engine.advance_into(Timestamp(at.wall.0.saturating_sub(outage.0)), sink);
+                let stopped = engine.moment().engine;
+                engine.set_clock(at.wall);
+                engine.machine.resume(engine.moment().engine.minus(stopped), engine.moment());
+            }
+            _ => {}
+        }
     }
 
     /// The time of the last event, which is its `arrival` if that was recorded.

@@ -2,17 +2,19 @@
 
 use std::time::Duration;
 
+use super::feeding::{DEFAULT_AT_ONCE, MOST_AT_ONCE};
 use super::subscription::read_id;
 use super::{ErrorCode, Failure, Rate, Spec};
 use crate::document::{Cause, Checked, Content, Item, Member, Problem, parse_json};
 use crate::engine::{Name, read_name};
 use crate::event::text::{self, BYTE_ORDER_MARK};
-use crate::event::{Fault, Micros, ScanError};
+use crate::event::{Fault, Micros, ScanError, Seq};
 use crate::expr::{Mistake, Vocabulary, likely};
 
 const MAX_NAME_BYTES: usize = 256;
 const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(10);
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(86_400);
+const LONGEST_PULL: Micros = Micros(3_600_000_000);
 
 /// One line from a client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,9 +52,14 @@ pub(crate) enum Verb {
     Status,
     Reload,
     Explain,
+    Ack,
+    Pull,
+    Latest,
+    Durables,
+    Forget,
 }
 
-const VERBS: [(&str, Verb); 10] = [
+const VERBS: [(&str, Verb); 15] = [
     ("hello", Verb::Hello),
     ("sub", Verb::Sub),
     ("unsub", Verb::Unsub),
@@ -63,6 +70,11 @@ const VERBS: [(&str, Verb); 10] = [
     ("status", Verb::Status),
     ("reload", Verb::Reload),
     ("explain", Verb::Explain),
+    ("ack", Verb::Ack),
+    ("pull", Verb::Pull),
+    ("latest", Verb::Latest),
+    ("durables", Verb::Durables),
+    ("forget", Verb::Forget),
 ];
 
 #[derive(Clone, Debug, Default)]
@@ -73,6 +85,7 @@ pub(crate) struct Hello {
     pub(crate) cookie: Option<String>,
     pub(crate) rate: Option<Rate>,
     pub(crate) deadline: Option<Micros>,
+    pub(crate) stream: Option<String>,
 }
 
 #[derive(Debug)]
@@ -88,9 +101,21 @@ pub(crate) enum Command {
     Status(usize),
     Reload,
     Explain(Question),
+    Ack {
+        id: String,
+        seq: Seq,
+    },
+    Pull {
+        id: String,
+        max: u64,
+        wait: Micros,
+    },
+    Latest(Question),
+    Durables,
+    Forget(String),
 }
 
-/// What `EXPLAIN` asks about.
+/// What `EXPLAIN` or `LATEST` asks about.
 #[derive(Debug)]
 pub(crate) struct Question {
     pub(crate) rule: Name,
@@ -126,10 +151,25 @@ impl Command {
             Verb::Sync => arguments.table(&[]).map(|_| Self::Sync)?,
             Verb::Ping => arguments.table(&[]).map(|_| Self::Ping)?,
             Verb::Reload => arguments.table(&[]).map(|_| Self::Reload)?,
-            Verb::Explain => {
-                let table = arguments.table(&[&["rule", "key"]])?;
-                Self::Explain(Question { rule: table.require("rule", read_name)?, key: table.item("key").cloned() })
+            Verb::Explain => Self::Explain(Question::read(arguments)?),
+            Verb::Latest => Self::Latest(Question::read(arguments)?),
+            Verb::Ack => {
+                let table = arguments.table(&[&["id", "seq"]])?;
+                let seq = Seq(table.require("seq", |item| item.integer(0..=usize::MAX))? as u64);
+                Self::Ack { id: table.require("id", read_id)?, seq }
             }
+            Verb::Pull => {
+                let table = arguments.table(&[&["id", "max", "wait"]])?;
+                let max = table.get("max", |item| item.integer(1..=MOST_AT_ONCE))?.unwrap_or(DEFAULT_AT_ONCE) as u64;
+                let wait = table.get("wait", |item| {
+                    Some(item.micros()?)
+                        .filter(|&wait| wait <= LONGEST_PULL)
+                        .ok_or_else(|| item.problem("expected at most 1h"))
+                })?;
+                Self::Pull { id: table.require("id", read_id)?, max, wait: wait.unwrap_or_default() }
+            }
+            Verb::Durables => arguments.table(&[]).map(|_| Self::Durables)?,
+            Verb::Forget => Self::Forget(arguments.table(&[&["durable"]])?.require("durable", read_name)?.text),
             Verb::Status => {
                 let limit = arguments.table(&[&["limit"]])?.get("limit", |item| item.integer(0..=10_000))?;
                 Self::Status(limit.unwrap_or(Self::LISTED_BY_DEFAULT))
@@ -149,6 +189,11 @@ impl Command {
             Self::Status(_) => Verb::Status,
             Self::Reload => Verb::Reload,
             Self::Explain(_) => Verb::Explain,
+            Self::Ack { .. } => Verb::Ack,
+            Self::Pull { .. } => Verb::Pull,
+            Self::Latest(_) => Verb::Latest,
+            Self::Durables => Verb::Durables,
+            Self::Forget(_) => Verb::Forget,
         }
     }
 }
@@ -182,9 +227,16 @@ fn unknown_verb(line: &[u8], word: &[u8]) -> Failure {
     Failure::new(ErrorCode::BadCommand, message)
 }
 
+impl Question {
+    fn read(arguments: &Item) -> Checked<Self> {
+        let table = arguments.table(&[&["rule", "key"]])?;
+        Ok(Self { rule: table.require("rule", read_name)?, key: table.item("key").cloned() })
+    }
+}
+
 impl Hello {
     fn read(arguments: &Item) -> Checked<Self> {
-        let table = arguments.table(&[&["name", "lane", "heartbeat", "cookie", "rate", "deadline"]])?;
+        let table = arguments.table(&[&["name", "lane", "heartbeat", "cookie", "rate", "deadline", "stream"]])?;
         let word = |item: &Item| match item.text()? {
             text if text.len() > MAX_NAME_BYTES => Err(item.problem(format!("at most {MAX_NAME_BYTES} bytes"))),
             text => Ok(text.to_owned()),
@@ -200,6 +252,7 @@ impl Hello {
             cookie: table.get("cookie", word)?,
             rate: table.get("rate", Rate::read)?,
             deadline: table.get("deadline", Item::time_limit)?,
+            stream: table.get("stream", read_id)?,
         })
     }
 }

@@ -23,6 +23,12 @@ pub(crate) enum GapReason {
     /// The daemon is closing the connection, and says why in the line that follows.
     Disconnected,
     Shutdown,
+    /// They are no longer in the journal.
+    Retention,
+    /// The daemon stopped without warning. Whatever had these numbers was not on disk yet.
+    Crash,
+    /// The journal cannot be read there.
+    Damaged,
 }
 
 /// Deliveries that a subscription should have had.
@@ -58,6 +64,38 @@ pub(crate) fn write_gap(out: &mut Vec<u8>, id: &str, gap: &Gap) {
     out.extend_from_slice(b"}\n");
 }
 
+/// The line that follows a batch of `count` deliveries.
+pub(crate) fn batch_end(id: &str, count: u64) -> Vec<u8> {
+    let mut line = Vec::new();
+    open(&mut line, id);
+    line.extend_from_slice(br#","batch":true,"count":"#);
+    write_integer(&mut line, count);
+    line.extend_from_slice(b"}\n");
+    line
+}
+
+/// Why a subscription to a durable gets nothing more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dismissal {
+    TakenOver,
+    Deleted,
+}
+
+impl Dismissal {
+    pub(crate) fn message(self) -> &'static str {
+        match self {
+            Self::TakenOver => "another subscription has taken the durable over",
+            Self::Deleted => "the durable has been deleted",
+        }
+    }
+
+    /// The line that tells subscription `id`.
+    pub(crate) fn notice(self, id: &str) -> Vec<u8> {
+        let code = if self == Self::Deleted { "durable_deleted" } else { "durable_taken_over" };
+        format!("{}\n", serde_json::json!({"sub": id, "notice": code, "message": self.message()})).into_bytes()
+    }
+}
+
 /// Tells an idle UDP session how much it should have heard of, in deliveries and in gaps.
 pub(crate) fn write_position(out: &mut Vec<u8>, id: &str, delivered: u64, lost: u64) {
     open(out, id);
@@ -86,6 +124,7 @@ pub(crate) struct Extras<'a> {
     /// Over UDP.
     pub(crate) n: Option<u64>,
     pub(crate) is_late: bool,
+    pub(crate) is_repeat: bool,
     /// The supplier, and the name of the lane.
     pub(crate) meta: Option<(&'a Supplier, &'a str)>,
 }
@@ -120,7 +159,7 @@ impl Envelope {
         extras: Extras<'_>,
         event: &[u8],
     ) {
-        let Extras { n, is_late, meta } = extras;
+        let Extras { n, is_late, is_repeat, meta } = extras;
         self.show(seq, time);
         out.extend_from_slice(&self.head[..self.head.len() - EVENT_KEY.len()]);
         if let Some(n) = n {
@@ -129,6 +168,9 @@ impl Envelope {
         }
         if is_late {
             out.extend_from_slice(br#","late":true"#);
+        }
+        if is_repeat {
+            out.extend_from_slice(br#","redelivered":true"#);
         }
         if let Some((supplier, lane)) = meta {
             let fields =

@@ -33,13 +33,24 @@ pub(crate) enum Removed {
     List,
 }
 
-/// The line that tells subscription `id` that `name` is gone after `seq`.
-pub(crate) fn removal_notice(id: &str, what: Removed, name: &str, seq: Seq) -> Vec<u8> {
-    let (code, key, effect) = match what {
-        Removed::Rule => ("rule_removed", "rule", "nothing comes from it"),
-        Removed::List => ("list_removed", "list", "it counts as empty"),
-    };
-    let message = format!("a reload has removed the {key} `{name}`; {effect} unless it is added again");
-    let line = serde_json::json!({"sub": id, "notice": code, key: name, "seq": seq, "message": message});
-    format!("{line}\n").into_bytes()
+/// That `name` is gone after `seq`.
+#[derive(Clone)]
+pub(crate) struct Removal {
+    pub(crate) what: Removed,
+    pub(crate) name: String,
+    pub(crate) seq: Seq,
+}
+
+impl Removal {
+    /// The line that tells subscription `id`.
+    pub(crate) fn notice(&self, id: &str) -> Vec<u8> {
+        let Self { what, name, seq } = self;
+        let (code, key, effect) = match what {
+            Removed::Rule => ("rule_removed", "rule", "nothing comes from it"),
+            Removed::List => ("list_removed", "list", "it counts as empty"),
+        };
+        let message = format!("a reload has removed the {key} `{name}`; {effect} unless it is added again");
+        let line = serde_json::json!({"sub": id, "notice": code, key: name, "seq": seq, "message": message});
+        format!("{line}\n").into_bytes()
+    }
 }

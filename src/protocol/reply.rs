@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::status::Status;
+use super::status::{DurableStatus, Status};
 use super::{Reloaded, Shortfall, Verb};
 use crate::engine::explanation::Explanation;
 use crate::event::{EventLimits, Fault, Seq};
@@ -33,6 +33,21 @@ pub(crate) enum Reply {
     Status(Box<Status>),
     Reload(Reloaded),
     Explain(Box<Explanation>),
+    Ack {
+        id: String,
+        seq: Seq,
+    },
+    Pull {
+        id: String,
+        count: u64,
+    },
+    Latest(Got),
+    Durables {
+        durables: Vec<DurableStatus>,
+    },
+    Forget {
+        durable: String,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +57,13 @@ pub(crate) struct Greeting {
     pub(crate) lane: String,
     pub(crate) epoch: String,
     pub(crate) limits: EventLimits,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) journal: bool,
+    /// With a `stream`: how many of its event lines are dealt with, and how many of those were rejected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) taken: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) rejected: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -49,6 +71,17 @@ pub(crate) struct Subscribed {
     pub(crate) id: String,
     pub(crate) epoch: String,
     pub(crate) seq: Seq,
+    /// With `current`: how many values the rules have, before any filter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) current: Option<usize>,
+}
+
+/// One key's latest output. All three are `None` if there is none.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Got {
+    pub(crate) seq: Option<Seq>,
+    pub(crate) time: Option<String>,
+    pub(crate) event: Option<Box<serde_json::value::RawValue>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,6 +107,10 @@ pub(crate) enum ErrorCode {
     Denied,
     Overflow,
     Timeout,
+    NoJournal,
+    WrongEpoch,
+    Storage,
+    Superseded,
 }
 
 /// An error line.

@@ -24,6 +24,8 @@ pub(crate) struct Status {
     pub(crate) warning: Option<String>,
     /// The longest that the configured rules have held up every lane.
     pub(crate) longest_stall_micros: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) journal: Option<JournalStatus>,
     /// Ended connections, by reason.
     pub(crate) closed: BTreeMap<String, u64>,
     pub(crate) listeners: Vec<ListenerStatus>,
@@ -33,6 +35,32 @@ pub(crate) struct Status {
     pub(crate) subscriptions: Vec<SubscriptionStatus>,
     /// There are more connections or subscriptions than are listed. The lanes count them all.
     pub(crate) truncated: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct JournalStatus {
+    pub(crate) path: String,
+    pub(crate) segments: usize,
+    pub(crate) bytes: u64,
+    pub(crate) max_bytes: u64,
+    /// It holds what lies after the first of these, up to the second.
+    pub(crate) removed_seq: Seq,
+    pub(crate) synced_seq: Seq,
+    pub(crate) commits: u64,
+    pub(crate) snapshots: u64,
+    pub(crate) durables: usize,
+    /// Why it cannot be written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) fault: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct DurableStatus {
+    pub(crate) name: String,
+    /// It goes on after this.
+    pub(crate) seq: Seq,
+    /// Those that are subscribed to it now.
+    pub(crate) consumers: usize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

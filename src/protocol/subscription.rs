@@ -1,6 +1,6 @@
 //! What `SUB` asks for: a rule, and how its output is to be delivered.
 
-use super::Rate;
+use super::{Feeding, Metered, Rate};
 use crate::document::{Checked, Content, Item, Table};
 use crate::engine::{Role, Rule};
 use crate::event::Micros;
@@ -19,6 +19,9 @@ pub(crate) enum Overflow {
     Block,
     /// A consumer that is behind gets only the newest event of each key.
     Latest,
+    /// A consumer that is behind is served from the journal.
+    #[serde(rename = "catch-up")]
+    CatchUp,
 }
 
 /// How long after its arrival an event may be written.
@@ -43,25 +46,39 @@ pub(crate) struct Spec {
     pub(crate) rule: Rule,
     /// Fields or expressions, with the keys under which they are delivered.
     pub(crate) select: Option<Vec<(String, Operand)>>,
-    /// The rule's `by`, with `overflow = "latest"`.
+    /// The rule's `by`, with `overflow = "latest"` or in a group.
     pub(crate) latest_by: Option<Vec<Operand>>,
     pub(crate) options: Options,
     pub(crate) reserve: Option<Rate>,
     /// The most that the consumer says it takes for an event.
     pub(crate) cost: Option<Micros>,
+    pub(crate) epoch: Option<String>,
+    pub(crate) feeding: Option<Box<Feeding>>,
+    pub(crate) metered: Option<Metered>,
 }
 
 impl Spec {
-    const KEYS: &[&str] = &["id", "select", "meta", "queue", "overflow", "deadline", "late", "reserve", "cost"];
+    #[rustfmt::skip]
+    const KEYS: &[&str] = &[
+        "id", "select", "meta", "queue", "overflow", "deadline", "late", "reserve", "cost",
+        "since", "epoch", "durable", "group", "standby", "current", "pull", "batch",
+    ];
 
     pub(crate) fn read(item: &Item, vocabulary: &Vocabulary<'_>) -> Checked<Self> {
-        let table = item.table(&[Rule::KEYS, Self::KEYS])?;
+        let rearranged = Metered::with_own_empty(item);
+        let table = rearranged.as_ref().unwrap_or(item).table(&[Rule::KEYS, Self::KEYS])?;
         // Before the rule, which notes the lists that have been named so far.
         let select = table.get("select", |item| item.named_values(MAX_SELECTED, vocabulary))?;
         let rule = Rule::read(table, Role::Subscription, vocabulary)?;
-        let options = Options::read(table)?;
+        let mut options = Options::read(table)?;
+        let overflow = table.item("overflow").map(|_| options.overflow);
+        let feeding = Feeding::read(table, &rule, overflow)?.map(Box::new);
+        if overflow.is_none() && feeding.as_ref().is_some_and(|feeding| feeding.needs_journal.is_some()) {
+            options.overflow = Overflow::CatchUp;
+        }
+        let is_shared_by_key = table.item("group").and(table.item("by")).is_some();
         let read_by = || table.get("by", |item| item.named_values(MAX_SELECTED, vocabulary));
-        let latest_by = (options.overflow == Overflow::Latest).then(read_by).transpose()?;
+        let latest_by = (options.overflow == Overflow::Latest || is_shared_by_key).then(read_by).transpose()?;
         let (reserve, cost) = (table.get("reserve", Rate::read)?, table.get("cost", Item::time_limit)?);
         if cost.is_some() && reserve.is_none() && options.deadline.is_none() {
             return Err(table.problem("cost", "`cost` needs `reserve` or `deadline`, which it is checked against"));
@@ -74,6 +91,9 @@ impl Spec {
             options,
             reserve,
             cost,
+            epoch: table.get("epoch", |item| item.text().map(str::to_owned))?,
+            feeding,
+            metered: Metered::read(table)?,
         })
     }
 }
@@ -90,6 +110,7 @@ impl Options {
             ("disconnect", Overflow::Disconnect),
             ("block", Overflow::Block),
             ("latest", Overflow::Latest),
+            ("catch-up", Overflow::CatchUp),
         ];
         let drops = table.get("late", |item| item.choice("policy", &[("mark", false), ("drop", true)]))?;
         let deadline = table.get("deadline", Item::time_limit)?;

@@ -5,6 +5,7 @@ mod affinity;
 mod lock;
 mod mapped;
 mod memory_lock;
+mod panics;
 mod prefetch;
 mod priority;
 mod reclaim;
@@ -15,10 +16,13 @@ pub(crate) use affinity::MAX_CPUS;
 pub(crate) use lock::PriorityMutex;
 pub(crate) use mapped::{Mapped, MappedVec, forget_all};
 pub(crate) use memory_lock::lock_memory;
+pub(crate) use panics::abort_on_panic;
 pub(crate) use prefetch::prefetch;
-pub(crate) use priority::{Scheduling, schedule_thread};
+pub(crate) use priority::{Scheduling, schedule_helper, schedule_thread};
 pub(crate) use reclaim::start_reclaiming;
-pub(crate) use resources::{dropped_datagrams, raise_open_file_limit, thread_cpu_time, unacknowledged_bytes};
+pub(crate) use resources::{
+    dropped_datagrams, raise_open_file_limit, survive_file_size_limit, thread_cpu_time, unacknowledged_bytes,
+};
 pub(crate) use watched::Watched;
 
 fn check(result: libc::c_int) -> std::io::Result<()> {

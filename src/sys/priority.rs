@@ -28,6 +28,16 @@ pub(crate) fn schedule_thread(priority: u8, realtime: bool, cpus: &[usize]) -> S
     Scheduling { realtime, nice: current_nice(), cpus, refusal }
 }
 
+/// For a thread that a lane's has started: the lane's nice level, and never real time, since its
+/// work has no bound. What the system refuses has been reported for the lane.
+pub(crate) fn schedule_helper(priority: u8, cpus: &[usize]) {
+    affinity::confine(cpus);
+    // SAFETY: no pointers are involved. The process's id names its first thread.
+    let process = unsafe { libc::getpriority(libc::PRIO_PROCESS, std::process::id()) };
+    let _as_for_the_lane = set_attributes(libc::SCHED_OTHER, (process + nice_offset(priority)).clamp(-20, 19), 0, 0)
+        .or_else(|_| set_attributes(libc::SCHED_OTHER, current_nice(), 0, 0));
+}
+
 /// Returns whether the thread runs under `SCHED_FIFO`, and what was refused.
 fn set_priority(priority: u8, realtime: bool) -> (bool, Option<String>) {
     let inherited = current_nice();

@@ -53,6 +53,7 @@ impl Members {
         match target.as_ref().expect("a member has a target") {
             Target::Queue(number) => outlets.accept(*number, output),
             Target::Relay(courier) => courier.send(id, output, (&self.broker, self.worker)),
+            Target::Feed(feed) => feed.accept(output),
         }
     }
 }

@@ -2,12 +2,14 @@
 
 mod members;
 mod selection;
+mod sifter;
 mod subscriber;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use members::Members;
+pub(super) use sifter::Sifter;
 use subscriber::GUARANTEED_STATE_BYTES;
 pub(super) use subscriber::{Subscriber, Target};
 
@@ -23,7 +25,7 @@ use super::{Broker, Throttle, WorkerId};
 use crate::engine::{Matchers, Occasion, Router, Source, Turns, first_positions, positions};
 use crate::event::{Micros, Moment, Seq};
 use crate::expr::Subject;
-use crate::protocol::{Gap, GapReason, Removed, removal_notice};
+use crate::protocol::{Gap, GapReason, Removal, Removed};
 
 /// Timer steps between two chances for other work.
 const SLICE_STEPS: usize = 256;
@@ -149,7 +151,7 @@ impl Matching {
         let lists = self.lists.get(&member).into_iter().flatten();
         let lists = lists.filter(|&name| is_gone(&|edition| edition.environment.lists.contains_key(name)));
         for (what, name) in rules.chain(lists.map(|name| (Removed::List, name.as_str()))) {
-            self.members.send(member, Output::Notice(removal_notice(&wishes.id, what, name, latest)), outlets);
+            self.members.send(member, Output::Removal(Removal { what, name: name.to_owned(), seq: latest }), outlets);
         }
     }
 

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::Sifter;
 use super::selection::{Selection, write_selected};
 use crate::broker::Broker;
+use crate::broker::feed::Feed;
 use crate::broker::record::{Key, Pace, Record, Run};
 use crate::broker::relay::Courier;
 use crate::engine::{Bounds, Detached, Filter, Match, Source, positions, read_key};
@@ -22,6 +24,8 @@ pub(in crate::broker) enum Target {
     Queue(u32),
     /// To a connection on any thread. The subscription is then a guest of the one that matches it.
     Relay(Courier),
+    /// To a feed, from which its consumers draw.
+    Feed(Arc<Feed>),
 }
 
 /// A subscription that no thread is matching.
@@ -39,9 +43,10 @@ pub(super) struct Wishes {
     pub(super) target: Option<Target>,
     pub(super) from: Option<Box<[Source]>>,
     /// `None` for events as they are.
-    pub(super) finish: Option<Box<Finish>>,
+    pub(super) finish: Option<Arc<Finish>>,
 }
 
+#[derive(PartialEq)]
 pub(super) struct Finish {
     select: Option<Selection>,
     latest_by: Option<Vec<Operand>>,
@@ -51,7 +56,7 @@ impl Subscriber {
     /// Its output goes nowhere until it is told [where](Self::to).
     pub(in crate::broker) fn new(id: Arc<str>, spec: Spec, from: Option<Vec<Source>>, bounds: Bounds) -> Self {
         let Spec { rule, select, latest_by, .. } = spec;
-        let finish = (select.is_some() || latest_by.is_some()).then(|| Box::new(Finish { select, latest_by }));
+        let finish = (select.is_some() || latest_by.is_some()).then(|| Arc::new(Finish { select, latest_by }));
         Self {
             matcher: rule.correlation.map(|correlation| Detached::new(&id, *correlation, bounds)),
             wishes: Wishes { id, target: None, from: from.map(Vec::into), finish },
@@ -73,6 +78,11 @@ impl Subscriber {
 
     pub(in crate::broker) fn id(&self) -> &Arc<str> {
         &self.wishes.id
+    }
+
+    /// For a filter.
+    pub(in crate::broker) fn sifter(&self) -> Sifter {
+        Sifter { from: self.wishes.from.clone(), filter: self.filter.clone(), finish: self.wishes.finish.clone() }
     }
 
     pub(in crate::broker) fn to(mut self, target: Target) -> Self {

@@ -7,15 +7,17 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::lineup::{Lineup, Rank};
+use super::staging::Stage;
 use crate::broker::WorkerId;
 use crate::broker::admission::Claim;
 use crate::broker::gate::Hold;
+use crate::broker::queue::Tally;
 use crate::broker::queue::{Queue, Ticket};
 use crate::broker::relay::Relay;
 use crate::engine::RuleId;
 use crate::event::{LaneId, Micros, Supplier};
 use crate::protocol::status::Traffic;
-use crate::protocol::{Options, Overflow};
+use crate::protocol::{Metered, Options, Overflow};
 
 /// Why a connection ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +34,8 @@ pub(crate) enum CloseReason {
     /// What it had not read could not be kept within `limits.memory`.
     Memory,
     Shutdown,
+    /// Another connection has taken its stream over.
+    Superseded,
 }
 
 impl CloseReason {
@@ -44,6 +48,7 @@ impl CloseReason {
             Self::UnreadReplies => "unread_replies",
             Self::Memory => "memory",
             Self::Shutdown => "shutdown",
+            Self::Superseded => "superseded",
         }
     }
 }
@@ -55,6 +60,8 @@ pub(in crate::broker) enum Seat {
     Here(u32),
     /// By this thread, through the connection's relay.
     Away(WorkerId),
+    /// For a feed, from which it draws.
+    Fed,
 }
 
 impl Seat {
@@ -71,6 +78,8 @@ pub(in crate::broker) struct Terms {
     pub(in crate::broker) claim: Claim,
     /// The rules in its `from`, if it names no lane and so follows theirs.
     pub(in crate::broker) follows: Box<[RuleId]>,
+    pub(in crate::broker) metered: Option<Box<Metered>>,
+    pub(in crate::broker) is_fed: bool,
 }
 
 pub(in crate::broker) struct Subscription {
@@ -91,11 +100,56 @@ pub(in crate::broker) struct Subscription {
     pub(super) hold: Option<Hold>,
     /// Its key among the thread's blockers.
     pub(super) expiry: Option<Micros>,
+    /// `None` if its deliveries go straight to its queue.
+    pub(super) stage: Option<Box<Stage>>,
 }
 
 impl Subscription {
     pub(in crate::broker) fn lane(&self) -> LaneId {
         self.terms.claim.lane
+    }
+
+    /// Where its events wait for the consumer, and so where the limits apply.
+    #[inline]
+    pub(super) fn backlog(&self) -> &Queue {
+        self.held().unwrap_or(&self.queue)
+    }
+
+    #[inline]
+    pub(super) fn backlog_mut(&mut self) -> &mut Queue {
+        self.stage.as_mut().and_then(|stage| stage.meter.as_mut()).map_or(&mut self.queue, |meter| &mut meter.held)
+    }
+
+    /// What waits for a `PULL` or a batch, if it has to.
+    #[inline]
+    pub(super) fn held(&self) -> Option<&Queue> {
+        Some(&self.stage.as_ref()?.meter.as_ref()?.held)
+    }
+
+    #[inline]
+    pub(in crate::broker) fn tally(&self) -> Tally {
+        self.held().map_or(self.queue.tally, |held| self.queue.tally.plus(held.tally))
+    }
+
+    #[inline]
+    pub(super) fn entries(&self) -> usize {
+        self.queue.len() + self.held().map_or(0, Queue::len)
+    }
+
+    pub(in crate::broker) fn queued_bytes(&self) -> usize {
+        self.queue.bytes() + self.held().map_or(0, Queue::bytes)
+    }
+
+    /// It draws from a feed only what it has room for.
+    #[inline]
+    pub(super) fn never_overflows(&self) -> bool {
+        self.stage.as_ref().is_some_and(|stage| stage.tap.is_some() && !stage.is_greedy)
+    }
+
+    /// The reply that its deliveries must not overtake. For a batch that is every earlier one.
+    #[inline]
+    pub(super) fn opened(&self) -> Ticket {
+        self.held().and(self.queue.first_ticket()).unwrap_or(self.opened)
     }
 
     /// One that has ended holds nobody back, and can be shed like any other.
@@ -105,7 +159,7 @@ impl Subscription {
 
     #[inline]
     pub(super) fn rank(&self, number: u32) -> Option<Rank> {
-        let ticket = self.queue.first_ticket().filter(|_| !self.paused)?.max(self.not_before);
+        let ticket = self.queue.first_ticket().filter(|_| !self.paused || self.held().is_some())?.max(self.not_before);
         let due =
             self.terms.options.deadline.and_then(|deadline| Some(self.queue.first_arrival()?.plus(deadline.length)));
         Some(Rank { lane: self.lane(), due: due.unwrap_or(Rank::NEVER), ticket, number })
@@ -121,11 +175,12 @@ pub(in crate::broker) struct Census {
     pub(in crate::broker) keeping_latest: u32,
     pub(in crate::broker) reserving: u32,
     pub(in crate::broker) following: u32,
+    pub(in crate::broker) fed: u32,
 }
 
 impl Census {
     /// Counts one in, or with a `step` of -1 out.
-    pub(super) fn count(&mut self, Terms { options, claim, follows }: &Terms, step: i32) {
+    pub(super) fn count(&mut self, Terms { options, claim, follows, is_fed, .. }: &Terms, step: i32) {
         self.by_lane.resize(self.by_lane.len().max(claim.lane.index() + 1), 0);
         let kinds = [
             (&mut self.by_lane[claim.lane.index()], true),
@@ -134,6 +189,7 @@ impl Census {
             (&mut self.keeping_latest, options.overflow == Overflow::Latest),
             (&mut self.reserving, claim.reserve.0 > 0),
             (&mut self.following, !follows.is_empty()),
+            (&mut self.fed, *is_fed),
         ];
         kinds.into_iter().filter(|kind| kind.1).for_each(|(count, _)| *count = count.wrapping_add_signed(step));
     }
@@ -159,6 +215,8 @@ pub(in crate::broker) struct Connection {
     /// `None` until another thread matches for it.
     pub(in crate::broker) relay: Option<Box<Relay>>,
     pub(in crate::broker) waker: Option<Waker>,
+    /// That of a command which waits for a feed or a `PULL`.
+    pub(in crate::broker) waiter: Option<Waker>,
     /// Set when the broker wants the connection closed.
     pub(in crate::broker) verdict: Option<CloseReason>,
     pub(in crate::broker) is_reading: bool,
@@ -210,7 +268,7 @@ impl Connection {
         self.lineup.reply_bytes() + self.unsent_bytes
     }
 
-    pub(super) fn condemn(&mut self, reason: CloseReason) {
+    pub(in crate::broker) fn condemn(&mut self, reason: CloseReason) {
         self.verdict.get_or_insert(reason);
         self.wake();
     }

@@ -6,7 +6,7 @@ use crate::event::Micros;
 impl Outlets {
     pub(super) fn expire(&mut self, number: u32, now: Micros) {
         if let Some(life) = self.subscriptions[number as usize].terms.options.shelf_life() {
-            self.update(number, |subscription, _| subscription.queue.expire(now.minus(life)));
+            self.update(number, |subscription, _| subscription.backlog_mut().expire(now.minus(life)));
         }
     }
 
@@ -29,7 +29,7 @@ impl Outlets {
     pub(super) fn book_expiry(&mut self, number: u32) {
         let subscription = &mut self.subscriptions[number as usize];
         let life = subscription.terms.options.shelf_life().filter(|_| subscription.hold.is_some());
-        let expiry = life.and_then(|life| Some(subscription.queue.first_arrival()?.plus(life)));
+        let expiry = life.and_then(|life| Some(subscription.backlog().first_arrival()?.plus(life)));
         std::mem::replace(&mut subscription.expiry, expiry).map(|old| self.blockers.remove(&(old, number)));
         if let Some(expiry) = expiry {
             self.blockers.insert((expiry, number));

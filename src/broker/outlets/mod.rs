@@ -3,8 +3,10 @@
 mod connection;
 mod expiry;
 mod lineup;
+mod meter;
 mod moving;
 mod overflow;
+mod staging;
 #[cfg(test)]
 mod tests;
 mod writing;
@@ -18,6 +20,7 @@ pub(crate) use connection::CloseReason;
 pub(super) use connection::{Census, Connection, Seat, Subscription, Terms};
 use lineup::Reply;
 pub(super) use moving::Luggage;
+pub(super) use staging::Pulled;
 pub(crate) use writing::{Content, Label, Piece};
 
 use super::queue::{ENTRY_BYTES, Ticket};
@@ -25,7 +28,7 @@ use super::record::Run;
 use super::{Broker, WorkerId};
 use crate::event::{LaneId, Micros};
 use crate::protocol::status::Traffic;
-use crate::protocol::{Gap, GapReason};
+use crate::protocol::{Gap, GapReason, Removal};
 
 /// Replies that may wait unread. A reply that is alone may be larger.
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -36,7 +39,9 @@ pub(super) enum Output {
     Opening(Vec<u8>),
     Run(Run),
     Gap(Gap),
-    Notice(Vec<u8>),
+    Removal(Removal),
+    /// Its feed has news.
+    Ring,
 }
 
 pub(super) struct Outlets {
@@ -57,6 +62,10 @@ pub(super) struct Outlets {
     blockers: BTreeSet<(Micros, u32)>,
     /// Ended subscriptions whose queues are empty. A door may yet put a piece back.
     drained: Vec<u32>,
+    /// The subscriptions with a stage that have changed since they were last attended to.
+    unattended: Vec<u32>,
+    /// Those with `batch`, by when the next one is due.
+    alarms: BTreeSet<(Micros, u32)>,
 }
 
 impl Outlets {
@@ -77,6 +86,8 @@ impl Outlets {
             agenda,
             blockers,
             drained,
+            unattended: Vec::new(),
+            alarms: BTreeSet::new(),
         }
     }
 
@@ -131,7 +142,11 @@ impl Outlets {
         match output {
             Output::Run(run) => self.push(number, run),
             Output::Gap(gap) => self.push_gap(number, gap),
-            Output::Notice(line) => self.reply(self.subscriptions[number as usize].connection, line),
+            Output::Removal(removal) => {
+                let Subscription { connection, id, .. } = &self.subscriptions[number as usize];
+                self.reply(*connection, removal.notice(id));
+            }
+            Output::Ring => self.update(number, |_, _| {}),
             Output::Opening(line) => {
                 let ticket = self.push_reply(self.subscriptions[number as usize].connection, line, true);
                 self.subscriptions[number as usize].opened = ticket;
@@ -142,8 +157,9 @@ impl Outlets {
     /// It is to be matched by the thread that its terms name.
     pub(super) fn add(&mut self, connection: usize, id: Arc<str>, terms: Terms) -> u32 {
         let (queue, paused, ended, opened, not_before, listed, hold, expiry) = Default::default();
-        let seat = Seat::Away(terms.claim.worker);
-        self.insert(Subscription {
+        let seat = if terms.is_fed { Seat::Fed } else { Seat::Away(terms.claim.worker) };
+        let number = self.insert(Subscription {
+            stage: None,
             connection,
             id,
             terms,
@@ -156,7 +172,9 @@ impl Outlets {
             listed,
             hold,
             expiry,
-        })
+        });
+        self.fit_meter(number);
+        number
     }
 
     /// Enters a subscription in all that derives from it, but for what derives from its queue.
@@ -183,18 +201,20 @@ impl Outlets {
     /// Gives a subscription new terms. It keeps its queue.
     pub(super) fn change(&mut self, number: u32, terms: Terms) {
         let subscription = &self.subscriptions[number as usize];
-        self.traffic[subscription.lane().index()].queued -= subscription.queue.tally.queued;
-        self.traffic[terms.claim.lane.index()].queued += subscription.queue.tally.queued;
+        self.traffic[subscription.lane().index()].queued -= subscription.tally().queued;
+        self.traffic[terms.claim.lane.index()].queued += subscription.tally().queued;
         self.count(number, -1);
         // The hold is for the old lane.
         self.update(number, |subscription, _| (subscription.terms, subscription.hold) = (terms, None));
         self.count(number, 1);
+        self.fit_meter(number);
         self.book_expiry(number);
         self.enforce(number);
     }
 
     /// What is queued is still written, unless the subscription is paused.
     pub(super) fn end(&mut self, number: u32, reason: GapReason) {
+        self.dismantle(number, reason);
         self.count(number, -1);
         let subscription = &self.subscriptions[number as usize];
         self.connections[subscription.connection].by_id.remove(&subscription.id);
@@ -216,7 +236,9 @@ impl Outlets {
     pub(super) fn resume(&mut self, number: u32, reply: Vec<u8>) {
         let Subscription { connection, paused, .. } = self.subscriptions[number as usize];
         let opened = self.push_reply(connection, reply, paused);
-        if paused {
+        if self.subscriptions[number as usize].held().is_some() {
+            self.update(number, |subscription, _| subscription.paused = false);
+        } else if paused {
             self.update(number, |subscription, ticket| {
                 (subscription.paused, subscription.opened, subscription.not_before) = (false, opened, ticket.take());
             });
@@ -257,11 +279,17 @@ impl Outlets {
     /// Every change to a subscription goes through here, which keeps all that derives from it.
     fn update<T>(&mut self, number: u32, change: impl FnOnce(&mut Subscription, &mut Ticket) -> T) -> T {
         let subscription = &mut self.subscriptions[number as usize];
-        let (index, entries, before) = (subscription.connection, subscription.queue.len(), subscription.queue.tally);
+        let (index, entries, before) = (subscription.connection, subscription.entries(), subscription.tally());
         let connection = &mut self.connections[index];
         let outcome = change(subscription, &mut connection.ticket);
-        let after = subscription.queue.tally;
-        self.overhead_bytes = self.overhead_bytes + subscription.queue.len() * ENTRY_BYTES - entries * ENTRY_BYTES;
+        let after = subscription.tally();
+        if let Some(stage) = &mut subscription.stage
+            && !std::mem::replace(&mut stage.is_unattended, true)
+        {
+            self.unattended.push(number);
+        }
+
+        self.overhead_bytes = self.overhead_bytes + subscription.entries() * ENTRY_BYTES - entries * ENTRY_BYTES;
         for traffic in [&mut connection.traffic, &mut self.traffic[subscription.lane().index()]] {
             traffic.delivered = traffic.delivered + after.delivered - before.delivered;
             traffic.lost += after.lost - before.lost;

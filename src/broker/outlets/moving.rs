@@ -18,6 +18,7 @@ impl Luggage {
 impl Outlets {
     /// None of its subscriptions may be seated here.
     pub(in crate::broker) fn pack(&mut self, index: usize) -> Luggage {
+        self.attend();
         self.free_drained();
         let connection = &self.connections[index];
         let mut numbers = connection.lineup.waiting();
@@ -28,11 +29,12 @@ impl Outlets {
             if !self.subscriptions[number as usize].ended {
                 self.count(number, -1);
             }
+            self.set_alarm(number, None);
             let mut subscription = self.subscriptions.remove(number as usize);
             subscription.expiry.take().map(|expiry| self.blockers.remove(&(expiry, number)));
             self.connections[index].lineup.relist(subscription.listed.take(), None);
-            self.overhead_bytes -= subscription.queue.len() * ENTRY_BYTES;
-            self.traffic[subscription.lane().index()].queued -= subscription.queue.tally.queued;
+            self.overhead_bytes -= subscription.entries() * ENTRY_BYTES;
+            self.traffic[subscription.lane().index()].queued -= subscription.tally().queued;
             subscription
         };
         let subscriptions = numbers.into_iter().map(take).collect();
@@ -49,8 +51,8 @@ impl Outlets {
         self.overhead_bytes += connection.held_bytes();
         let index = self.connections.insert(connection);
         for subscription in subscriptions {
-            self.overhead_bytes += subscription.queue.len() * ENTRY_BYTES;
-            self.traffic[subscription.lane().index()].queued += subscription.queue.tally.queued;
+            self.overhead_bytes += subscription.entries() * ENTRY_BYTES;
+            self.traffic[subscription.lane().index()].queued += subscription.tally().queued;
             let number = self.insert(Subscription { connection: index, ..subscription });
             self.update(number, |_, _| {});
             self.weigh(number);

@@ -24,12 +24,16 @@ impl Connection {
 impl Outlets {
     /// Whether its consumer is not taking what it is offered.
     fn is_behind(&self, subscription: &Subscription) -> bool {
-        subscription.paused || self.connections[subscription.connection].stalled
+        subscription.paused || subscription.held().is_some() || self.connections[subscription.connection].stalled
     }
 
     /// What shedding the queue would free.
     fn weight(&self, subscription: &Subscription) -> usize {
-        if self.is_behind(subscription) && !subscription.blocks() { subscription.queue.bytes() } else { 0 }
+        if self.is_behind(subscription) && !subscription.blocks() && !subscription.never_overflows() {
+            subscription.backlog().bytes()
+        } else {
+            0
+        }
     }
 
     pub(super) fn push(&mut self, number: u32, mut run: Run) {
@@ -42,16 +46,19 @@ impl Outlets {
         }
         let can_wait = matches!(run.batch.pace, Pace::Gated(supplier) if self.broker.gate.reaches(lane, supplier));
         let refusal = match subscription.blocks() {
+            _ if subscription.never_overflows() => None,
             true if can_wait => None,
-            true if is_behind && subscription.queue.bytes() + cost(&run) > subscription.terms.options.queue_bytes => {
+            true if is_behind
+                && subscription.backlog().bytes() + cost(&run) > subscription.terms.options.queue_bytes =>
+            {
                 Some(GapReason::Overflow)
             }
             _ => (adds_memory && self.broker.is_out_of_memory(lane)).then_some(GapReason::Memory),
         };
         self.connections[subscription.connection].fresh += 1;
         self.update(number, |subscription, ticket| match refusal {
-            None => subscription.queue.push(ticket.take(), run),
-            Some(reason) => subscription.queue.refuse(ticket.take(), &run, reason),
+            None => subscription.backlog_mut().push(ticket.take(), run),
+            Some(reason) => subscription.backlog_mut().refuse(ticket.take(), &run, reason),
         });
         if let Some(reason) = refusal {
             self.on_loss(number, reason);
@@ -62,7 +69,7 @@ impl Outlets {
     }
 
     pub(super) fn push_gap(&mut self, number: u32, gap: Gap) {
-        self.update(number, |subscription, ticket| subscription.queue.push_gap(ticket.take(), gap));
+        self.update(number, |subscription, ticket| subscription.backlog_mut().push_gap(ticket.take(), gap));
         self.on_loss(number, gap.reason);
     }
 
@@ -75,7 +82,7 @@ impl Outlets {
         }
         self.update_hold(number);
         if is_behind && options.overflow == Overflow::Latest {
-            self.update(number, |subscription, _| subscription.queue.keep_latest());
+            self.update(number, |subscription, _| subscription.backlog_mut().keep_latest());
         }
         self.trim(number, options.queue_bytes, GapReason::Overflow);
         self.weigh(number);
@@ -83,7 +90,7 @@ impl Outlets {
 
     fn trim(&mut self, number: u32, limit: usize, reason: GapReason) {
         if self.weight(&self.subscriptions[number as usize]) > limit {
-            self.update(number, |subscription, _| subscription.queue.trim(limit, reason));
+            self.update(number, |subscription, _| subscription.backlog_mut().trim(limit, reason));
             self.on_loss(number, reason);
         }
     }
@@ -109,7 +116,7 @@ impl Outlets {
             Pressure::None => subscription.terms.options.queue_bytes / 2,
             _ => 0,
         };
-        let holds = subscription.blocks() && self.is_behind(subscription) && subscription.queue.bytes() > allowed;
+        let holds = subscription.blocks() && self.is_behind(subscription) && subscription.backlog().bytes() > allowed;
         if holds != subscription.hold.is_some() {
             self.subscriptions[number as usize].hold = holds.then(|| self.broker.gate.hold_from(subscription.lane()));
             self.book_expiry(number);

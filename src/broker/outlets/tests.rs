@@ -30,7 +30,11 @@ impl Rig {
     fn subscribe(&mut self, connection: usize, id: &str, lane: LaneId, deadline: Option<Deadline>) -> u32 {
         let options = Options { meta: false, queue_bytes: 1 << 20, overflow: Overflow::Drop, deadline };
         let claim = Claim { lane, worker: WorkerId(0), bytes: 0, ticks: 0, reserve: Rate(0) };
-        self.outlets.add(connection, id.into(), Terms { options, claim, follows: Box::default() })
+        self.outlets.add(
+            connection,
+            id.into(),
+            Terms { options, claim, follows: Box::default(), metered: None, is_fed: false },
+        )
     }
 
     /// Each event's `seq` is also the microsecond of its arrival.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Outlets;
 use super::lineup::{Next, Reply};
 use crate::broker::queue::{Item, Ticket};
-use crate::broker::record::Run;
+use crate::broker::record::{Age, Run};
 use crate::event::{LaneId, Micros};
 
 /// What a door needs to know of a subscription in order to write for it.
@@ -82,7 +82,7 @@ impl Outlets {
     ) -> Option<Piece> {
         let connection = &mut self.connections[index];
         let before = connection.held_bytes();
-        let next = connection.lineup.next(|number| self.subscriptions[number as usize].opened);
+        let next = connection.lineup.next(|number| self.subscriptions[number as usize].opened());
         self.overhead_bytes -= before - connection.held_bytes();
         let piece = match next? {
             Next::Reply(Reply { ticket, line, is_opening }) => {
@@ -132,7 +132,9 @@ impl Outlets {
     #[inline]
     pub(in crate::broker) fn written(&mut self, label: &Label, run: &Run, now: Micros) {
         let latency = &self.broker.accounts[label.lane.index()].latency;
-        run.arrivals(|arrival, count| latency.record(now.minus(arrival), count));
+        if run.batch.age == Age::Live {
+            run.arrivals(|arrival, count| latency.record(now.minus(arrival), count));
+        }
         if label.is_late {
             self.update(label.number, |subscription, _| subscription.queue.tally.late += run.count());
         }

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use latest::Latest;
 
 use super::record::Run;
-use crate::event::Micros;
+use crate::event::{Micros, Seq};
 use crate::protocol::{Gap, GapReason};
 
 /// What an entry takes, besides the batch that it pins.
@@ -59,6 +59,46 @@ fn gap_for(run: &Run, reason: GapReason) -> Gap {
     Gap { lost: Some(run.count()), first: run.first_seq(), last: run.last_seq(), reason }
 }
 
+impl Tally {
+    pub(super) fn plus(self, other: Self) -> Self {
+        Self {
+            delivered: self.delivered + other.delivered,
+            lost: self.lost + other.lost,
+            queued: self.queued + other.queued,
+            late: self.late + other.late,
+        }
+    }
+}
+
+impl Item {
+    pub(super) fn first_seq(&self) -> Seq {
+        match self {
+            Self::Run(run) => run.first_seq(),
+            Self::Gap(gap) => gap.first,
+        }
+    }
+
+    pub(super) fn last_seq(&self) -> Seq {
+        match self {
+            Self::Run(run) => run.last_seq(),
+            Self::Gap(gap) => gap.last,
+        }
+    }
+
+    /// What is numbered up to `seq`, and the rest.
+    pub(super) fn split_at(self, seq: Seq) -> (Option<Self>, Option<Self>) {
+        match self {
+            Self::Run(run) => {
+                let count = run.count_through(seq);
+                let (earlier, later) = run.split(count);
+                (earlier.map(Self::Run), later.map(Self::Run))
+            }
+            Self::Gap(gap) if gap.last <= seq => (Some(self), None),
+            Self::Gap(_) => (None, Some(self)),
+        }
+    }
+}
+
 impl Queue {
     /// All that the queue pins.
     pub(super) fn bytes(&self) -> usize {
@@ -67,6 +107,14 @@ impl Queue {
 
     pub(super) fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    pub(super) fn items(&self) -> impl Iterator<Item = &Item> {
+        self.entries.iter().map(|entry| &entry.1)
+    }
+
+    pub(super) fn first(&self) -> Option<&Item> {
+        self.entries.front().map(|entry| &entry.1)
     }
 
     pub(super) fn first_ticket(&self) -> Option<Ticket> {
@@ -84,6 +132,43 @@ impl Queue {
     pub(super) fn push(&mut self, ticket: Ticket, run: Run) {
         self.enter(&run);
         self.entries.push_back((ticket, Item::Run(run)));
+    }
+
+    pub(super) fn push_item(&mut self, ticket: Ticket, item: Item) {
+        match item {
+            Item::Run(run) => self.push(ticket, run),
+            Item::Gap(gap) => self.push_gap(ticket, gap),
+        }
+    }
+
+    /// Takes out the first item, for another queue: a gap, or as many events as are `left`, which
+    /// is counted down. Nothing once that is none.
+    pub(super) fn pass_on(&mut self, left: &mut u64) -> Option<Item> {
+        let (ticket, item) = (*left > 0).then(|| self.remove_first())??;
+        self.merge_first_gaps();
+        let Item::Run(run) = item else { return Some(item) };
+        let (taken, rest) = run.split(usize::try_from(*left).unwrap_or(usize::MAX));
+        rest.into_iter().for_each(|rest| self.insert_first(ticket, Item::Run(rest)));
+        taken.inspect(|run| *left -= run.count()).map(Item::Run)
+    }
+
+    /// For a queue that is written to no connection, and so needs no tickets.
+    pub(super) fn add(&mut self, item: Item) {
+        self.push_item(Ticket::default(), item);
+    }
+
+    pub(super) fn take(&mut self) -> Option<Item> {
+        self.pass_on(&mut { u64::MAX })
+    }
+
+    /// Undoes [`take`](Self::take), for an item or its last part.
+    pub(super) fn restore(&mut self, item: Item) {
+        self.insert_first(Ticket::default(), item);
+    }
+
+    /// Leaves no gap, for events that are kept elsewhere.
+    pub(super) fn clear(&mut self) {
+        while self.remove_first().is_some() {}
     }
 
     /// Notes at the back that `run` is lost.

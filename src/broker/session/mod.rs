@@ -1,5 +1,7 @@
 //! One connection's handle on the broker: all that a door can ask of it.
 
+mod consuming;
+mod feeds;
 mod output;
 mod port;
 mod subscriptions;
@@ -13,11 +15,12 @@ pub(crate) use output::Round;
 use port::Port;
 
 use super::outlets::{Connection, Luggage};
+use super::streams::{Count, Holder};
 use super::{CloseReason, ConnectionPermit, Halt, Hub, Inlet, Phase, Throttle, WorkerId};
 use crate::event::{LaneId, Micros, Supplier};
 use crate::ingest::Intake;
 use crate::protocol::status::Traffic;
-use crate::protocol::{Failure, GapReason, Rate, Synced};
+use crate::protocol::{ErrorCode, Failure, GapReason, Rate, Synced};
 
 /// Ends with [`close`](Self::close) or [`pack`](Self::pack).
 ///
@@ -35,6 +38,7 @@ struct Belongings {
     /// The last id that the daemon chose.
     chosen: u64,
     has_subscribed: bool,
+    is_line_cut: bool,
     /// How many of the broker's changes of rules' lanes it has followed.
     lane_changes: u64,
 }
@@ -57,13 +61,20 @@ impl Packed {
         let supplier = Arc::new(Supplier { name: None, peer });
         let luggage = Box::new(Luggage::new(Connection::new(permit.id, door, supplier.clone(), lane)));
         let inlet = Inlet::new(supplier, lane, can_wait);
-        Self { own: Belongings { permit, inlet, chosen: 0, has_subscribed: false, lane_changes: 0 }, luggage }
+        Self {
+            own: Belongings { permit, inlet, chosen: 0, has_subscribed: false, is_line_cut: false, lane_changes: 0 },
+            luggage,
+        }
     }
 
     pub(crate) fn open(self, hub: &Rc<Hub>) -> Session {
         let index = hub.change(|state| state.outlets.unpack(*self.luggage));
         let session = Session { hub: hub.clone(), index, own: self.own };
         session.port().settle_in();
+        if session.own.inlet.lease.as_ref().is_some_and(|lease| !lease.follow(session.holder())) {
+            session.shut_out();
+        }
+
         session
     }
 }
@@ -103,6 +114,49 @@ impl Session {
     pub(crate) fn set_name(&mut self, name: String) {
         Arc::make_mut(&mut self.own.inlet.supplier).name = Some(name);
         self.connection(|connection| connection.supplier = self.own.inlet.supplier.clone());
+    }
+
+    fn holder(&self) -> Holder {
+        Holder { connection: self.own.permit.id, worker: self.hub.worker, index: self.index }
+    }
+
+    fn shut_out(&self) {
+        self.connection(|connection| connection.condemn(CloseReason::Superseded));
+    }
+
+    /// Makes its events those of the stream that has its name and this `id`, and shuts out the
+    /// connection that had it. Tells how far the stream has got, once that is on disk.
+    pub(crate) fn open_stream(&mut self, id: &str) -> impl Future<Output = Result<Count, Failure>> + use<> {
+        let (broker, holder) = (self.hub.broker.clone(), self.holder());
+        self.own.inlet.lease = None;
+        let (lease, count, earlier) =
+            broker.streams.claim((self.own.inlet.supplier.name.as_deref().unwrap_or(""), id), holder);
+        self.own.inlet.lease = Some(Box::new(lease));
+        if let Some(Holder { connection, worker, index }) = earlier {
+            broker.spawn(worker, move |hub| {
+                hub.peek(|state| {
+                    let found = state.outlets.connections.get_mut(index).filter(|found| found.id == connection);
+                    found.into_iter().for_each(|found| found.condemn(CloseReason::Superseded));
+                })
+            });
+        }
+        async move {
+            if count.lines > 0 {
+                broker.synced().await?;
+            }
+            Ok(count)
+        }
+    }
+
+    /// What a connection is told whose stream another has taken over.
+    pub(crate) fn superseded() -> Failure {
+        Failure::new(ErrorCode::Superseded, "another connection has taken this stream over")
+    }
+
+    /// A last line without a break may be one that a crash has cut short. So if that is rejected, it
+    /// is not part of the stream, and will be sent again.
+    pub(crate) fn expect_cut_line(&mut self) {
+        self.own.is_line_cut = true;
     }
 
     /// Whether it has a [destination](Self::destination), or must [follow the rules](Self::follow_rules).
@@ -154,9 +208,11 @@ impl Session {
     }
 
     pub(crate) fn submit(&mut self, intake: &mut Intake) {
-        if !intake.events.is_empty() {
-            let traffic = self.own.inlet.submit(&self.hub, intake);
-            self.count(traffic);
+        if !intake.events.is_empty() || self.own.inlet.owes_rejections() {
+            match self.own.inlet.submit(&self.hub, intake) {
+                Some(traffic) => self.count(traffic),
+                None => self.shut_out(),
+            }
         }
     }
 
@@ -164,12 +220,13 @@ impl Session {
         self.hub.peek(|state| state.outlets.count_input(self.index, traffic));
     }
 
-    pub(crate) fn reject(&self, cause: &str) {
+    pub(crate) fn reject(&mut self, cause: &str) {
+        self.own.inlet.lease.iter_mut().for_each(|lease| lease.rejected += u64::from(!self.own.is_line_cut));
         self.own.inlet.log_rejection(cause);
         self.count(Traffic { rejected: 1, ..Traffic::default() });
     }
 
-    pub(crate) fn reject_over_rate(&self) {
+    pub(crate) fn reject_over_rate(&mut self) {
         self.reject("its supplier is over the rate that it declared");
         self.count(Traffic { over_rate: 1, ..Traffic::default() });
     }
@@ -180,14 +237,20 @@ impl Session {
         self.connection(|connection| connection.is_reading = false);
     }
 
-    /// Whatever this connection's subscriptions get of earlier events is queued before it ends.
-    pub(crate) fn sync(&self) -> impl Future<Output = Synced> + use<> {
-        let port = self.port();
+    /// Before it ends, all earlier events are on disk, and whatever this connection's subscriptions get
+    /// of them is queued.
+    pub(crate) fn sync(&self) -> impl Future<Output = Result<Synced, Failure>> + use<> {
+        let (port, is_shut_out) = (self.port(), self.verdict() == Some(CloseReason::Superseded));
         let Traffic { accepted, rejected, .. } = self.connection(|connection| connection.traffic);
         async move {
+            if is_shut_out {
+                return Err(Self::superseded());
+            }
             let seq = port.hub.in_order(|_, _, (seq, _)| seq).await;
+            port.hub.broker.synced().await?;
             port.catch_up_elsewhere().await;
-            Synced { seq, accepted, rejected }
+            port.draw_through(seq).await;
+            Ok(Synced { seq, accepted, rejected })
         }
     }
 

@@ -44,7 +44,7 @@ impl Session {
     pub(crate) fn positions(&self) -> Vec<(Arc<str>, u64, u64)> {
         self.hub.peek(|state| {
             let position = |(id, &number): (&Arc<str>, &u32)| {
-                let tally = state.outlets.subscriptions[number as usize].queue.tally;
+                let tally = state.outlets.subscriptions[number as usize].tally();
                 (id.clone(), tally.delivered, tally.lost)
             };
             state.outlets.connections[self.index].by_id.iter().map(position).collect()

@@ -26,7 +26,7 @@ pub(super) struct Port {
 }
 
 impl Connection {
-    fn relay(&mut self) -> &mut Relay {
+    pub(super) fn relay(&mut self) -> &mut Relay {
         self.relay.get_or_insert_with(|| Box::new(Relay::new(self.id)))
     }
 }
@@ -37,7 +37,7 @@ impl Port {
         self.hub.peek(|state| look(&mut state.outlets.connections[self.index]))
     }
 
-    fn subscription<T>(&self, number: u32, look: impl FnOnce(&mut Subscription) -> T) -> T {
+    pub(super) fn subscription<T>(&self, number: u32, look: impl FnOnce(&mut Subscription) -> T) -> T {
         self.hub.peek(|state| look(&mut state.outlets.subscriptions[number as usize]))
     }
 
@@ -47,7 +47,7 @@ impl Port {
 
     fn host(&self, number: u32) -> WorkerId {
         match self.subscription(number, |subscription| subscription.seat) {
-            Seat::Here(_) => self.hub.worker,
+            Seat::Here(_) | Seat::Fed => self.hub.worker,
             Seat::Away(worker) => worker,
         }
     }
@@ -82,8 +82,10 @@ impl Port {
 
     fn accept(&self, outputs: Vec<(Arc<str>, Output)>, outlets: &mut Outlets) {
         for (id, output) in outputs {
-            let number = outlets.connections[self.index].by_id[&id];
-            outlets.accept(number, output);
+            // A feed may have rung for a subscription that has ended since.
+            if let Some(&number) = outlets.connections[self.index].by_id.get(&id) {
+                outlets.accept(number, output);
+            }
         }
     }
 
@@ -94,7 +96,7 @@ impl Port {
     }
 
     /// Has `worker` begin an errand, and collects until the receipt is dropped.
-    async fn send(&self, worker: WorkerId, begin: impl FnOnce(&Hub, Errand) + Send + 'static) {
+    pub(super) async fn send(&self, worker: WorkerId, begin: impl FnOnce(&Hub, Errand) + Send + 'static) {
         let receipt = self.connection(|connection| connection.relay().begin_errand());
         self.hub.broker.spawn(worker, move |hub| begin(hub, receipt));
         poll_fn(|context| {
@@ -113,6 +115,7 @@ impl Port {
         for lane in self.connection(|connection| connection.census.lanes().filter(is_elsewhere).collect::<Vec<_>>()) {
             self.ask(self.worker_on(lane), |_, _, _| {}).await;
         }
+        self.catch_up_feeds().await;
     }
 
     /// A replacement is made where the old one is matched, so that no event falls between them.
@@ -123,7 +126,7 @@ impl Port {
         replaced: Option<u32>,
         opening: impl FnOnce(Seq) -> Vec<u8> + Send + 'static,
     ) {
-        let (hub, id) = (&self.hub, subscriber.id().clone());
+        let (hub, id, opening) = (&self.hub, subscriber.id().clone(), |seq| Some(opening(seq)));
         let (number, new_terms) = match replaced {
             None => (hub.change(|state| state.outlets.add(self.index, id.clone(), terms)), None),
             Some(number) => (number, Some(terms)),
@@ -154,7 +157,8 @@ impl Port {
         }
     }
 
-    pub(super) async fn end(self, mut numbers: Vec<u32>, reason: GapReason) {
+    pub(super) async fn end(&self, mut numbers: Vec<u32>, reason: GapReason) {
+        self.settle_feeds(&numbers).await;
         numbers.sort_by_cached_key(|&number| (self.host(number), number));
         let groups: Vec<&[u32]> = numbers.chunk_by(|&left, &right| self.host(left) == self.host(right)).collect();
         for (turn, step) in groups.into_iter().flat_map(|group| group.chunks(STEP_SUBSCRIPTIONS)).enumerate() {
@@ -179,6 +183,21 @@ impl Port {
                 }
             });
         }
+    }
+
+    /// Stops matching for a subscription, and returns the last event that it has seen.
+    pub(super) async fn unseat_one(&self, number: u32) -> Seq {
+        self.make_guests(&[number]);
+        let (ids, (done, seq)) = (self.ids(&[number]), step::channel());
+        self.send(self.host(number), |hub, receipt| {
+            hub.enqueue(move |hub, state, (seq, _)| {
+                hub.unseat(state, state.matching.guests(receipt.0.connection, &ids));
+                done.send(seq);
+                drop(receipt);
+            });
+        })
+        .await;
+        seq.await
     }
 
     /// Gives each subscription that names no lane the one that its rules have now, if that admits it.

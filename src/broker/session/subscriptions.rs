@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Session;
+use super::feeds::Request;
 use crate::broker::admission::{Claim, check_consumer};
 use crate::broker::edition::Edition;
 use crate::broker::matching::Subscriber;
@@ -10,6 +11,11 @@ use crate::broker::outlets::Terms;
 use crate::engine::{RuleId, Source};
 use crate::event::text;
 use crate::protocol::{ErrorCode, Failure, GapReason, Spec, Subscribed, Verb};
+
+enum Start {
+    Live(Subscriber),
+    Fed(Box<Request>),
+}
 
 impl Session {
     /// Adds a subscription, or replaces the one with its id. `edition` was in force when it was
@@ -19,22 +25,55 @@ impl Session {
         mut spec: Spec,
         edition: &Edition,
         opening: fn(Subscribed) -> Vec<u8>,
-    ) -> Result<impl Future<Output = ()> + use<>, Failure> {
+    ) -> Result<impl Future<Output = Result<(), Failure>> + use<>, Failure> {
         let from = spec.rule.from.as_deref().map(|names| edition.rules.names.resolve(names)).transpose();
         let from = from.map_err(|problem| Failure::from_problem(&problem, Verb::Sub))?;
         let id: Arc<str> = spec.id.take().unwrap_or_else(|| self.unused_id()).into();
-        let terms = self.terms(&id, &spec, from.as_deref(), edition)?;
-        let (broker, replaced) = (&self.hub.broker, self.number(&id).ok());
-        let claim_of = |number: u32| self.hub.peek(|state| state.outlets.subscriptions[number as usize].terms.claim);
-        broker.claim(replaced.map(claim_of).as_ref(), &terms.claim)?;
+        let (broker, replaced, port) = (&self.hub.broker, self.number(&id).ok(), self.port());
+        if let Some(epoch) = spec.epoch.as_ref().filter(|&epoch| *epoch != broker.epoch) {
+            let message = format!(
+                "the epoch is `{}`, not `{}`: seq has restarted since",
+                broker.epoch,
+                text::excerpt(epoch.as_bytes())
+            );
+            return Err(Failure::new(ErrorCode::WrongEpoch, message));
+        }
+        let feeding = port.feeding(&mut spec, replaced);
+        let terms = self.terms(&id, &spec, from.as_deref(), edition, feeding.is_some())?;
+        let start = match (feeding, Subscriber::new(id.clone(), spec, from, broker.bounds)) {
+            (Some(feeding), subscriber) => {
+                Start::Fed(Box::new(port.check_feed(*feeding, subscriber, (&terms, replaced), edition)?))
+            }
+            (None, subscriber) => Start::Live(subscriber),
+        };
+        broker.claim(replaced.map(|number| port.subscription(number, |old| old.terms.claim)).as_ref(), &terms.claim)?;
         self.own.has_subscribed = true;
-        let (own_id, epoch) = (id.to_string(), broker.epoch.clone());
-        let opening = move |seq| opening(Subscribed { id: own_id, epoch, seq });
-        Ok(self.port().subscribe(Subscriber::new(id, spec, from, broker.bounds), terms, replaced, opening))
+        let epoch = broker.epoch.clone();
+        let opening = move |seq, current| opening(Subscribed { id: id.to_string(), epoch, seq, current });
+        Ok(async move {
+            match start {
+                Start::Fed(request) => Box::pin(port.subscribe_to_feed(*request, terms, replaced, opening)).await,
+                Start::Live(subscriber) => {
+                    let fed = replaced.filter(|&number| port.subscription(number, |old| old.terms.is_fed));
+                    if let Some(number) = fed {
+                        Box::pin(port.make_way(number, false)).await;
+                    }
+                    port.subscribe(subscriber, terms, replaced.xor(fed), |seq| opening(seq, None)).await;
+                    Ok(())
+                }
+            }
+        })
     }
 
     /// Fails if what the subscription declares does not fit itself, or its lane's deadline.
-    fn terms(&self, id: &str, spec: &Spec, from: Option<&[Source]>, edition: &Edition) -> Result<Terms, Failure> {
+    fn terms(
+        &self,
+        id: &str,
+        spec: &Spec,
+        from: Option<&[Source]>,
+        edition: &Edition,
+        is_fed: bool,
+    ) -> Result<Terms, Failure> {
         let broker = &self.hub.broker;
         let named = spec.rule.lane.as_ref().map(|name| broker.lanes.find(name, 0..0)).transpose();
         let named = named.map_err(|problem| Failure::from_problem(&problem, Verb::Sub))?;
@@ -52,7 +91,9 @@ impl Session {
             ticks: period.map_or(0, |period| (1_000_000 / period.0) as u32),
             reserve: spec.reserve.unwrap_or_default(),
         };
-        Ok(Terms { options: spec.options, claim, follows })
+        // A feed stays with the thread that has begun to match it.
+        let follows = if is_fed { Box::default() } else { follows };
+        Ok(Terms { options: spec.options, claim, follows, metered: spec.metered.map(Box::new), is_fed })
     }
 
     fn unused_id(&mut self) -> String {
@@ -65,7 +106,7 @@ impl Session {
         }
     }
 
-    fn number(&self, id: &str) -> Result<u32, Failure> {
+    pub(super) fn number(&self, id: &str) -> Result<u32, Failure> {
         self.connection(|connection| connection.by_id.get(id).copied()).ok_or_else(|| {
             Failure::new(
                 ErrorCode::UnknownId,
@@ -75,14 +116,15 @@ impl Session {
     }
 
     pub(crate) fn unsubscribe(&self, id: &str) -> Result<impl Future<Output = ()> + use<>, Failure> {
-        Ok(self.port().end(vec![self.number(id)?], GapReason::Unsubscribed))
+        let (port, number) = (self.port(), self.number(id)?);
+        Ok(async move { port.end(vec![number], GapReason::Unsubscribed).await })
     }
 
     /// Ends all subscriptions. A paused one's queue becomes a gap with `reason`.
     pub(crate) fn end_subscriptions(&self, reason: GapReason) -> impl Future<Output = ()> + use<> {
         let port = self.port();
         let numbers = port.numbers();
-        port.end(numbers, reason)
+        async move { port.end(numbers, reason).await }
     }
 
     pub(crate) fn pause(&self, id: &str) -> Result<(), Failure> {
@@ -102,8 +144,8 @@ impl Session {
         self.connection(|connection| !connection.by_id.is_empty())
     }
 
-    /// Whether any subscription has `reserve`.
+    /// Whether any subscription has `reserve` or a feed, for which others may be waiting.
     pub(crate) fn has_reservations(&self) -> bool {
-        self.connection(|connection| connection.census.reserving > 0)
+        self.connection(|connection| connection.census.reserving + connection.census.fed > 0)
     }
 }

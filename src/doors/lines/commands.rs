@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::conversation::Task;
-use crate::broker::{Edition, Session};
+use crate::broker::{Count, Edition, Session};
 use crate::protocol::{self, Command, ErrorCode, Failure, Greeting, Hello, Reply, Verb};
 
 /// What the protocol keeps of a connection.
@@ -30,14 +30,49 @@ pub(super) fn execute(
     setting: &mut Setting,
     edition: &Edition,
 ) -> Result<Outcome, Failure> {
+    let line = setting.line;
+    let verb = command.verb();
+    let refuse = move |failure: Failure| failure.of(verb).at(line).encode();
+    let answer = move |outcome: Result<Reply, Failure>| Some(outcome.map_or_else(refuse, |reply| reply.encode()));
     let reply = match command {
-        Command::Hello(hello) => Reply::Hello(greet(hello, session, setting)?),
+        Command::Hello(mut hello) => {
+            let stream = hello.stream.take();
+            if stream.is_some() && setting.may_repeat {
+                return Err(Failure::new(
+                    ErrorCode::BadCommand,
+                    "`stream` needs a connection that loses no line; use TCP",
+                ));
+            }
+            let greeting = greet(hello, session, setting)?;
+            let Some(opened) = stream.map(|id| session.open_stream(&id)) else {
+                return Ok(Outcome::Done(answer(Ok(Reply::Hello(greeting)))));
+            };
+            let greet = move |count: Count| {
+                Reply::Hello(Greeting { taken: Some(count.lines), rejected: Some(count.rejected), ..greeting })
+            };
+            return Ok(changing(opened, move |count| answer(count.map(greet))));
+        }
         Command::Sub(spec) => {
             let change = session.subscribe(*spec, edition, |subscribed| Reply::Sub(subscribed).encode())?;
-            return Ok(changing(change, |()| None));
+            return Ok(changing(change, move |outcome| outcome.err().map(refuse)));
         }
-        Command::Unsub(id) => return Ok(changing(session.unsubscribe(&id)?, |()| Some(Reply::Unsub { id }))),
-        Command::Sync => return Ok(changing(session.sync(), |synced| Some(Reply::Sync(synced)))),
+        Command::Unsub(id) => {
+            return Ok(changing(session.unsubscribe(&id)?, move |()| answer(Ok(Reply::Unsub { id }))));
+        }
+        Command::Sync => return Ok(changing(session.sync(), move |synced| answer(synced.map(Reply::Sync)))),
+        Command::Ack { id, seq } => session.acknowledge(&id, seq).map(|()| Reply::Ack { id, seq })?,
+        Command::Pull { id, max, wait } => {
+            return Ok(changing(session.pull(&id, max, wait)?, move |count| answer(Ok(Reply::Pull { id, count }))));
+        }
+        Command::Latest(question) => Reply::Latest(session.hub.broker.latest(&question)?),
+        Command::Durables => Reply::Durables { durables: session.hub.broker.durables()? },
+        Command::Forget(durable) => {
+            let broker = session.hub.broker.clone();
+            return Ok(changing(
+                async move { broker.forget(&durable).await.map(|()| Reply::Forget { durable }) },
+                answer,
+            ));
+        }
         Command::Pause(id) => session.pause(&id).map(|()| Reply::Pause { id })?,
         Command::Resume(id) => {
             return session.resume(&id, Reply::Resume { id: id.clone() }.encode()).map(|()| Outcome::Done(None));
@@ -50,8 +85,8 @@ pub(super) fn execute(
             })));
         }
         Command::Reload => {
-            let (outcome, line) = (session.hub.broker.request_reload(), setting.line);
-            let refuse = move |report| Failure::new(ErrorCode::BadConfig, report).of(Verb::Reload).at(line).encode();
+            let (outcome, refuse) =
+                (session.hub.broker.request_reload(), move |report| refuse(Failure::new(ErrorCode::BadConfig, report)));
             let reply = async move { outcome.await.map_or_else(refuse, |done| Reply::Reload(done).encode()) };
             return Ok(Outcome::Gathering(Box::pin(reply)));
         }
@@ -65,8 +100,11 @@ pub(super) fn execute(
     Ok(Outcome::Done(Some(reply.encode())))
 }
 
-fn changing<T>(change: impl Future<Output = T> + 'static, reply: impl FnOnce(T) -> Option<Reply> + 'static) -> Outcome {
-    Outcome::Changing(Box::pin(async move { reply(change.await).map(|reply| reply.encode()) }))
+fn changing<T>(
+    change: impl Future<Output = T> + 'static,
+    reply: impl FnOnce(T) -> Option<Vec<u8>> + 'static,
+) -> Outcome {
+    Outcome::Changing(Box::pin(async move { reply(change.await) }))
 }
 
 fn greet(hello: Hello, session: &mut Session, setting: &mut Setting) -> Result<Greeting, Failure> {
@@ -86,5 +124,8 @@ fn greet(hello: Hello, session: &mut Session, setting: &mut Setting) -> Result<G
         lane: broker.lanes[lane].name.clone(),
         epoch: broker.epoch.clone(),
         limits: broker.limits.event,
+        journal: broker.has_journal(),
+        taken: None,
+        rejected: None,
     })
 }

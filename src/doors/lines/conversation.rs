@@ -160,7 +160,10 @@ impl Conversation {
                 continue;
             }
             if std::mem::take(is_ending) {
-                self.pause = framer.finish().and_then(|last| pass.line(Frame::Whole(last)));
+                self.pause = framer.finish().and_then(|last| {
+                    pass.session.expect_cut_line();
+                    pass.line(Frame::Whole(last))
+                });
             }
             break;
         }
@@ -194,6 +197,10 @@ impl Pass<'_> {
             match self.session.clearance() {
                 Ok(events) => self.cleared = events,
                 Err(Halt::Wait(wait)) => return Some(Pause::Event(json.to_vec(), wait)),
+                Err(Halt::Refused(failure)) => {
+                    self.reject(failure);
+                    return None;
+                }
                 Err(Halt::OverRate) => {
                     self.session.reject_over_rate();
                     self.session.hub.exclude_from_costs();

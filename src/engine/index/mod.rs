@@ -28,6 +28,15 @@ impl Filter {
         Self(Arc::new(expression))
     }
 
+    /// For a filter that is in no index.
+    pub(crate) fn passes(&self, event: &Subject<'_>) -> bool {
+        self.0.passes(event)
+    }
+
+    pub(crate) fn passes_everything(&self) -> bool {
+        *self.0 == Expr::Constant(true)
+    }
+
     pub(super) fn reads_seq(&self) -> bool {
         self.0.reads(|field| *field == Field::Meta(Meta::Seq))
     }

@@ -1,8 +1,10 @@
 //! The state of all keys of one rule, and its measure.
 
+use super::saving::Saving;
 use super::suppression::Suppression;
 use crate::engine::chain::{Link, List};
 use crate::engine::key_table::{Entry, KeyTable};
+use crate::engine::places::KeyHash;
 use crate::engine::report::{Alarm, Found, Harvest, Needs, Report};
 use crate::engine::rule::Correlation;
 use crate::engine::shapes::{Host, Shape, Timers, Wait};
@@ -15,7 +17,9 @@ const KEY_BYTES: usize = 160;
 pub(super) struct Slot<T> {
     pub(super) state: T,
     /// Its suppression.
-    quiet: Option<Link>,
+    pub(super) quiet: Option<Link>,
+    /// Its place in the order of use, which a snapshot cannot take from the list.
+    pub(super) used: u64,
 }
 
 pub(super) struct Keys<S: Shape> {
@@ -24,7 +28,10 @@ pub(super) struct Keys<S: Shape> {
     /// The least recently used key first.
     pub(super) by_use: List,
     pub(super) timers: Timers,
-    suppression: Option<Box<Suppression>>,
+    pub(super) suppression: Option<Box<Suppression>>,
+    pub(super) uses: u64,
+    /// While a snapshot is being taken.
+    pub(super) saving: Option<Box<Saving>>,
     pub(super) report: Box<Report>,
     pub(super) state_bytes: usize,
     pub(super) trace: Trace,
@@ -36,6 +43,8 @@ impl<S: Shape> Keys<S> {
             shape,
             slots: KeyTable::default(),
             by_use: List::default(),
+            uses: 0,
+            saving: None,
             timers: Timers::new(rule.window),
             suppression: rule.suppress.map(|length| Box::new(Suppression::new(length, rule.lateness))),
             report: Box::new(report),
@@ -50,6 +59,7 @@ impl<S: Shape> Keys<S> {
     }
 
     fn end_quiet(&mut self, link: Link) {
+        self.preserve(link);
         if let Some(suppression) = &mut self.suppression {
             suppression.end(&mut self.slots[link].value.quiet);
         }
@@ -76,6 +86,7 @@ impl<S: Shape> Keys<S> {
         if let Some(link) =
             self.slots.find(self.slots.hash(&twin), &twin).filter(|&link| S::is_unheard(&self.slots[link].value.state))
         {
+            self.preserve(link);
             self.state_bytes = self.state_bytes + key.len() - twin.len();
             self.slots.rename(link, key);
         }
@@ -83,7 +94,7 @@ impl<S: Shape> Keys<S> {
 
     pub(super) fn describe(&self, key: &[u8], now: Micros) -> Vec<Wait> {
         let Some(link) = self.slots.find(self.slots.hash(key), key) else { return Vec::new() };
-        let Slot { state, quiet } = &self.slots[link].value;
+        let Slot { state, quiet, .. } = &self.slots[link].value;
         let mut waits = if S::bytes(state) == 0 { Vec::new() } else { self.shape.describe(state, &self.timers, now) };
         let expires = self.suppression.as_ref().zip(*quiet).map(|(suppression, quiet)| suppression.expires(quiet));
         waits.extend(expires.map(|expires| Wait::new("its matches are suppressed", Some(expires))));
@@ -94,14 +105,24 @@ impl<S: Shape> Keys<S> {
     #[inline]
     pub(super) fn slot(&mut self, key: &[u8], create: bool) -> Option<Link> {
         let hash = self.slots.hash(key);
+        self.uses += 1;
         if let Some(link) = self.slots.find(hash, key) {
+            self.preserve(link);
+            self.slots[link].value.used = self.uses;
             self.slots.move_to_back(&mut self.by_use, link);
             return Some(link);
         }
-        create.then(|| {
-            self.state_bytes += KEY_BYTES + key.len();
-            self.slots.push_back(&mut self.by_use, hash, key, Slot { state: self.shape.new_state(), quiet: None })
-        })
+        create.then(|| self.create(hash, key))
+    }
+
+    /// `key` must be new.
+    #[inline]
+    pub(super) fn create(&mut self, hash: KeyHash, key: &[u8]) -> Link {
+        self.state_bytes += KEY_BYTES + key.len();
+        let slot = Slot { state: self.shape.new_state(), quiet: None, used: self.uses };
+        let link = self.slots.push_back(&mut self.by_use, hash, key, slot);
+        self.saving.iter_mut().for_each(|saving| _ = saving.tick_off(link));
+        link
     }
 
     /// Lets `step` run the shape on a key, and reports what it finds. Then keeps the measure, and
@@ -113,7 +134,8 @@ impl<S: Shape> Keys<S> {
         (needs, occasion, harvest): (&Needs, &Occasion<'_>, &mut Harvest),
         step: impl FnOnce(&mut S, &mut S::State, &mut Host<'_>),
     ) {
-        let Entry { key, value: Slot { state, quiet }, .. } = &mut self.slots[link];
+        self.preserve(link);
+        let Entry { key, value: Slot { state, quiet, .. }, .. } = &mut self.slots[link];
         let Occasion { now, latest, environment } = *occasion;
         let mut on_match = |found: &Found<'_>, trace: &mut Trace| {
             let admit = |passes_having: bool| {

@@ -2,16 +2,20 @@
 
 mod fitting;
 mod keys;
+mod saving;
 mod suppression;
 mod warming;
 
 pub(super) use warming::{Pass, Warmth};
 
+use super::Role;
 use super::matcher::{Matcher, Occasion, Scratch, Standing};
 use super::report::{Bounds, Harvest, Needs, Report};
 use super::rule::{Correlation, Expected, StateLimits};
+use super::shapes::Outage;
 use super::shapes::{Fit, Host, Shape, Timer, Turn, Wait};
 use super::{Lack, StateCounters, Trace, key, positions};
+use crate::event::codec::{Decoded, Decoder, Encode, Malformed, ensure};
 use crate::event::{Micros, Seq, Timestamp, Value};
 use crate::expr::{Environment, Subject};
 use fitting::Fitting;
@@ -194,6 +198,48 @@ impl<S: Shape> Matcher for Keyed<S> {
         *own = rule.clone();
         self.needs = Needs::new(rule, std::mem::take(&mut self.needs.aggregates), bounds.limits);
         *self.keys.report = Report::new(name, rule, &self.needs, *bounds);
+    }
+
+    fn resume(&mut self, length: Micros, occasion: &Occasion<'_>) {
+        let (outage, harvest) = (Outage { length, end: occasion.now }, &mut Harvest::default());
+        for link in self.keys.slots.chain().links(self.keys.by_use).collect::<Vec<_>>() {
+            self.keys
+                .run(link, (&self.needs, occasion, harvest), |shape, state, host| shape.resume(state, host, outage));
+        }
+        self.keys.timers.sort();
+    }
+
+    fn reset_counters(&mut self) {
+        let rule = &self.definition.rule;
+        self.keys.trace = Trace::new(rule.steps.len(), rule.role == Role::Configured);
+    }
+
+    fn begin_saving(&mut self, out: &mut Vec<u8>) {
+        // After a reload, the totals may be in another order than the rule names them.
+        let place = |gathered| self.definition.rule.aggregates.iter().position(|named| named == gathered);
+        self.needs.aggregates.iter().filter_map(place).collect::<Vec<usize>>().encode(out);
+        self.keys.begin_saving(out);
+    }
+
+    fn save_some(&mut self, pieces: &mut Vec<Vec<u8>>) -> bool {
+        self.keys.save_some(pieces)
+    }
+
+    fn load_common(&mut self, input: &mut Decoder<'_>) -> Decoded<()> {
+        let (places, rule): (Vec<usize>, _) = (input.get()?, self.definition.rule.clone());
+        ensure(places.len() == rule.aggregates.len())?;
+        let gathered = places.into_iter().map(|place| rule.aggregates.get(place).cloned().ok_or(Malformed));
+        self.needs.aggregates = gathered.collect::<Decoded<_>>()?;
+        self.redefine(&rule);
+        self.keys.load_common(input)
+    }
+
+    fn load(&mut self, input: &mut Decoder<'_>) -> Decoded<()> {
+        self.keys.load(input)
+    }
+
+    fn finish_loading(&mut self) {
+        self.keys.sort();
     }
 
     fn standing(&self) -> Standing {

@@ -2,6 +2,7 @@
 
 use crate::engine::chain::{Chain, Link, List};
 use crate::event::Micros;
+use crate::event::codec::{Decoded, Decoder, Encode};
 
 struct Quiet {
     key: Link,
@@ -46,6 +47,20 @@ impl Suppression {
     #[inline]
     pub(super) fn first(&self) -> Option<(Micros, Link)> {
         self.list.front.map(|link| (self.chain[link].expires, self.chain[link].key))
+    }
+
+    pub(super) fn save(&self, quiet: Option<Link>, out: &mut Vec<u8>) {
+        quiet.map(|link| (self.chain[link].until, self.chain[link].expires)).encode(out);
+    }
+
+    /// Undoes [`save`](Self::save), and leaves the list to be [sorted](Self::sort).
+    pub(super) fn load(&mut self, key: Link, input: &mut Decoder<'_>) -> Decoded<Option<Link>> {
+        let saved: Option<(Micros, Micros)> = input.get()?;
+        Ok(saved.map(|(until, expires)| self.chain.push_back(&mut self.list, Quiet { key, until, expires })))
+    }
+
+    pub(super) fn sort(&mut self) {
+        self.chain.sort_by_key(&mut self.list, |quiet| quiet.expires);
     }
 
     pub(super) fn expires(&self, quiet: Link) -> Micros {

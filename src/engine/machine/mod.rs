@@ -1,13 +1,16 @@
 //! Numbers events and runs the configured rules over them.
 
 mod routes;
+mod snapshot;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub(crate) use routes::Reach;
 use routes::{Routes, Routing};
+pub(crate) use snapshot::Snapshot;
 
+use super::current::{Current, Latest, View};
 use super::explanation::Inspection;
 use super::rule_set::Heritage;
 use super::{Bounds, Detached, Match, Matchers, Occasion, RuleId, RuleSet, Source, StateCounters, Trace, key};
@@ -73,8 +76,8 @@ struct Surroundings {
     environment: Arc<Environment>,
 }
 
-/// The state machine. Its inputs are events, a change of rules, and the passing of time, which
-/// must not run backwards.
+/// The state machine. Its inputs are events, a change of rules, an outage, and the passing of
+/// time, which must not run backwards.
 pub(crate) struct Machine {
     seq: Seq,
     surroundings: Arc<Surroundings>,
@@ -83,6 +86,12 @@ pub(crate) struct Machine {
     lanes: Vec<Option<LaneId>>,
     routing: Routing,
     matchers: Matchers,
+    /// By the ids of the rules that keep their latest output. Empty if none does.
+    currents: Vec<Option<Box<Current>>>,
+    /// One of those that has evicted a value.
+    evicting: Option<RuleId>,
+    /// The end of the last outage. What fell due within it is published then.
+    resumed: Micros,
     backlog: Backlog,
     /// Kept between events only for its capacity.
     spare: Backlog,
@@ -96,6 +105,11 @@ impl Machine {
                 matchers.attach(position, Detached::new(set.names.name(id), (**correlation).clone(), bounds));
             }
         }
+        let mut currents = Vec::new();
+        for (id, keeping) in set.iter().filter_map(|(id, rule, _)| Some((id, rule.keeping.as_deref()?))) {
+            currents.resize_with(currents.len().max(id.index() + 1), || None);
+            currents[id.index()] = Some(Box::new(Current::new(keeping.clone())));
+        }
         Self {
             seq: Seq(0),
             lanes: set.rules.iter().map(|rule| rule.lane_among(&lane_names)).collect(),
@@ -103,6 +117,9 @@ impl Machine {
             ids: set.iter().map(|(id, ..)| id).collect(),
             routing: Routing::new(set),
             matchers,
+            currents,
+            evicting: None,
+            resumed: Micros(i64::MIN),
             backlog: Backlog::default(),
             spare: Backlog::default(),
         }
@@ -118,12 +135,18 @@ impl Machine {
     /// keep their state. No timer may be due. `next` is left with all that is no longer needed,
     /// which can take long to drop.
     pub(crate) fn change_to(&mut self, next: &mut Self, set: &RuleSet, heritage: &[Option<Heritage>], now: Moment) {
-        next.seq = self.seq;
+        (next.seq, next.resumed) = (self.seq, self.resumed);
         std::mem::swap(self, next);
         let (old, occasion) = (next, Occasion { now, latest: self.seq, environment: &self.surroundings.environment });
         for ((position, heritage), rule) in (0..).zip(heritage).zip(&set.rules) {
             if let Some(Heritage { position: earlier, has_new_emit }) = *heritage {
                 self.routing.carry_over(position as usize, old.routing.reach(earlier as usize));
+                let id = self.ids[position as usize].index();
+                if let (Some(Some(own)), Some(Some(earlier))) = (self.currents.get_mut(id), old.currents.get_mut(id))
+                    && own.keeping == earlier.keeping
+                {
+                    std::mem::swap(own, earlier);
+                }
                 if let Some((mut matcher, rule)) = old.matchers.take(earlier).zip(rule.correlation.as_ref()) {
                     if has_new_emit {
                         matcher.redefine(rule);
@@ -134,6 +157,28 @@ impl Machine {
             }
             self.matchers.expect(position, heritage.map(|_| &*old.surroundings.environment), &occasion);
         }
+    }
+
+    /// Follows an outage of this `length`, which ends `now`. Windows age by it as usual, but timers
+    /// that report what did not happen are postponed by it.
+    pub(crate) fn resume(&mut self, length: Micros, now: Moment) {
+        let occasion = Occasion { now, latest: self.seq, environment: &self.surroundings.environment };
+        (0..self.ids.len() as u32)
+            .for_each(|position| _ = self.matchers.edit(position, |matcher| matcher.resume(length, &occasion)));
+        self.resumed = now.engine;
+    }
+
+    /// `None` unless the rule has `keep_latest`.
+    pub(crate) fn view(&self, rule: RuleId) -> Option<View> {
+        self.current(rule).map(Current::view)
+    }
+
+    pub(crate) fn latest(&self, rule: RuleId, key: &key::Sought) -> Option<Arc<Latest>> {
+        self.current(rule)?.get(key)
+    }
+
+    fn current(&self, rule: RuleId) -> Option<&Current> {
+        self.currents.get(rule.index())?.as_deref()
     }
 
     /// The last number given out.
@@ -208,7 +253,7 @@ impl Machine {
             let mut at = now;
             for found in self.matchers.fire(&Occasion { now, latest: self.seq, environment: &surroundings.environment })
             {
-                at = found.at;
+                at = found.at.at_engine(found.at.engine.max(self.resumed));
                 self.backlog.push(&found);
             }
             self.publish_backlog(&surroundings, at, out);
@@ -244,15 +289,15 @@ impl Machine {
 
     /// A rule that has evicted something since the last call.
     pub(crate) fn take_evicting(&mut self) -> Option<RuleId> {
-        self.matchers.take_evicting().map(|position| self.ids[position as usize])
+        self.matchers.take_evicting().map(|position| self.ids[position as usize]).or(self.evicting.take())
     }
 
     /// Of the rule at `position`.
     pub(crate) fn counters(&self, position: usize) -> RuleCounters {
-        let matcher = self.matchers.get(position as u32);
+        let (matcher, state) = (self.matchers.get(position as u32), self.matchers.counters(position as u32));
         RuleCounters {
             seen: matcher.map_or_else(|| self.routing.reach(position).passed, |own| own.trace().seen),
-            state: self.matchers.counters(position as u32),
+            state: self.current(self.ids[position]).map(|current| current.counters(state)).or(state),
         }
     }
 
@@ -278,6 +323,17 @@ impl Machine {
         });
         let state = matcher.map(|matcher| (matcher.counters(), matcher.trace().clone()));
         Inspection { reach: self.routing.reach(position), state, pending, now }
+    }
+
+    #[inline(never)]
+    fn keep(&mut self, published: &Published<'_>) {
+        for rule in published.rules() {
+            if let Some(Some(current)) = self.currents.get_mut(rule.index()) {
+                let evicted = current.evicted();
+                current.keep(published.event, published.maker() == Some(rule));
+                self.evicting = (current.evicted() > evicted).then_some(rule).or(self.evicting);
+            }
+        }
     }
 
     /// One generation of matches at a time, so that each comes before those that it causes.
@@ -309,7 +365,11 @@ impl Machine {
         out: &mut impl FnMut(Published<'_>),
     ) {
         self.seq = event.context.seq;
-        out(Published { event, source, filters: routes.filters.at(position) });
+        let published = Published { event, source, filters: routes.filters.at(position) };
+        if !self.currents.is_empty() {
+            self.keep(&published);
+        }
+        out(published);
         for &rule in routes.matchers.at(position) {
             let occasion = Occasion { now, latest: self.seq, environment: event.scope.environment };
             self.matchers.on_event(rule, event, &occasion).for_each(|found| self.backlog.push(&found));

@@ -101,6 +101,11 @@ impl Routing {
         self.gauges[position].1 = earlier;
     }
 
+    pub(super) fn reset_counters(&mut self) {
+        self.members.iter_mut().for_each(|member| member.seen = 0);
+        self.gauges.iter_mut().for_each(|gauge| gauge.1 = Reach::default());
+    }
+
     /// An event reaches a rule once, however many of the rule's sources pass it on.
     pub(super) fn route(&mut self, events: &[Subject<'_>], source: Source) -> Routes {
         let Self { router, members, reached, pending, .. } = self;

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use crate::event::codec::stored;
 use crate::event::{Context, LaneId, Moment, Seq, Supplier, Timestamp};
 use crate::expr::{Aggregate, Partial};
 
@@ -71,6 +72,11 @@ pub(in crate::engine) struct Found<'a> {
     /// Bit n is set if step n is overdue.
     pub(in crate::engine) missing: u64,
 }
+
+stored!(Kept { seq, lane, is_listable, text, notes });
+stored!(Notes { totals, lacks_number, origin });
+stored!(Totals { 0 });
+stored!(Origin { seq, time, lane_name, supplier });
 
 impl<'a> Evidence<'a> {
     /// What holding an event adds to a rule's measured state, besides its text and notes.

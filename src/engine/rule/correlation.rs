@@ -9,11 +9,13 @@ use crate::document::{Checked, Item, Table};
 use crate::event::Micros;
 use crate::expr::{self, Aggregate, Bindings, Expr, Field, MatchBindings, Operand, Vocabulary};
 
-const MAX_KEY_FIELDS: usize = 16;
+pub(super) const MAX_KEY_FIELDS: usize = 16;
 /// Any of these makes a rule without a shape publish.
 const OUTCOME_KEYS: [&str; 3] = ["having", "suppress", "emit"];
 /// These mean nothing to a named filter.
-const STATE_KEYS: [&str; 6] = ["time_field", "lateness", "evidence", "max_keys", "max_attempts", "max_memory"];
+const STATE_KEYS: [&str; 6] = ["time_field", "lateness", "evidence", "max_attempts", "max_keys", "max_memory"];
+/// The last of those also bound `keep_latest`.
+const KEEPING_KEYS: usize = 2;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Correlation {
@@ -49,7 +51,8 @@ impl Correlation {
         let shape_key = shape::find_key(table)?;
         if shape_key.or(present(&OUTCOME_KEYS)).is_none() {
             let hint = "without a shape, `having`, `suppress` or `emit`, a rule is only a filter";
-            let needless = present(&STATE_KEYS);
+            let needless =
+                present(&STATE_KEYS[..STATE_KEYS.len() - usize::from(table.flag("keep_latest")?) * KEEPING_KEYS]);
             return needless
                 .map_or(Ok(None), |key| Err(table.problem(key, format!("`{key}` needs a shape")).hint(hint)));
         }

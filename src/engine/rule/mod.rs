@@ -2,6 +2,7 @@
 
 mod correlation;
 mod emit;
+mod keeping;
 mod limits;
 mod shape;
 mod steps;
@@ -11,6 +12,7 @@ use std::ops::Range;
 
 pub(crate) use correlation::Correlation;
 pub(super) use emit::{Emit, Filling};
+pub(super) use keeping::Keeping;
 pub(super) use limits::StateLimits;
 pub(super) use shape::Expected;
 pub(crate) use shape::ShapeKind;
@@ -50,6 +52,9 @@ pub(crate) struct Rule {
     pub(super) wider_filter: Option<Filter>,
     /// `None` for a named filter, which publishes nothing.
     pub(crate) correlation: Option<Box<Correlation>>,
+    pub(crate) keeping: Option<Box<Keeping>>,
+    /// A configured rule as JSON, from which it can be read again.
+    pub(super) source: Box<str>,
     /// The names of the lists that it reads.
     pub(crate) lists: Vec<String>,
     /// A configured rule's tests, in the order in which events meet them.
@@ -97,7 +102,7 @@ impl Rule {
         "name", "description", "from", "where", "by", "lane",
         "sequence", "all", "count", "holds", "silence", "summarize", "changed", "every",
         "within", "unless", "overdue", "distinct", "for", "until", "all_clear", "expect_keys", "empty",
-        "time_field", "lateness", "having", "suppress", "emit", "evidence",
+        "time_field", "lateness", "having", "suppress", "emit", "evidence", "keep_latest",
         "max_keys", "max_attempts", "max_memory",
     ];
 
@@ -115,6 +120,8 @@ impl Rule {
             wider_filter: (is_configured && relevant.is_some()).then(|| Filter::new(wanted.clone())),
             filter: Filter::new(Expr::all(std::iter::once(wanted).chain(relevant))),
             correlation: correlation.map(Box::new),
+            keeping: Keeping::read(table, role, vocabulary)?.map(Box::new),
+            source: if is_configured { table.item.json().into() } else { Box::default() },
             lists: vocabulary.used_lists(),
             written: if is_configured { written(table) } else { Vec::new() },
             settings: if is_configured { settings(table)? } else { Vec::new() },
@@ -149,7 +156,8 @@ impl Rule {
 
     /// Reads a key of this rule that somebody asks about.
     pub(crate) fn sought(&self, item: &Item) -> Checked<Sought> {
-        Sought::read(item, self.correlation.as_ref().map_or(&[], |correlation| &correlation.key_names))
+        let kept = self.keeping.as_ref().map_or(&[][..], |keeping| &keeping.key_names);
+        Sought::read(item, self.correlation.as_ref().map_or(kept, |correlation| &correlation.key_names))
     }
 
     /// Parses one of the rule's tests again, with its clauses.

@@ -4,10 +4,12 @@ use std::collections::VecDeque;
 
 use super::count::Counted;
 use super::{Depth, Fit, Host, Shape, Timers, Turn, Wait};
+use super::{Loader, Outage};
 use crate::engine::Ending;
 use crate::engine::chain::Link;
 use crate::engine::report::Found;
 use crate::engine::rule::Correlation;
+use crate::event::codec::{Decoded, Encode};
 use crate::event::{Micros, Moment};
 use crate::sys::prefetch;
 
@@ -138,6 +140,38 @@ impl Shape for All {
             Depth::Near => prefetch(&*state.steps),
             Depth::Far => state.steps.iter().filter_map(VecDeque::front).for_each(prefetch),
         }
+    }
+
+    fn resume(&mut self, state: &mut State, host: &mut Host<'_>, outage: Outage) {
+        for kept in state.steps.iter_mut().flatten().filter(|_| self.overdue) {
+            kept.counted.deadline = kept.counted.deadline.plus(outage.length);
+            host.timers.delay(kept.timer, outage.length);
+        }
+    }
+
+    fn save(&self, state: &State, timers: &Timers, out: &mut Vec<u8>) {
+        timers.save(state.timer, out);
+        for events in &state.steps {
+            events.len().encode(out);
+            for kept in events {
+                kept.counted.encode(out);
+                timers.save(kept.timer, out);
+            }
+        }
+    }
+
+    fn load(&mut self, state: &mut State, from: &mut Loader<'_, '_>) -> Decoded<()> {
+        state.timer = from.timer()?;
+        for events in &mut state.steps {
+            let length = from.input.length()?;
+            events.reserve_exact(length);
+            for _ in 0..length {
+                let kept = Remembered { counted: from.get()?, timer: from.timer()? };
+                state.event_bytes += kept.counted.event.bytes();
+                events.push_back(kept);
+            }
+        }
+        Ok(())
     }
 
     fn bytes(state: &State) -> usize {

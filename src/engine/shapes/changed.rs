@@ -2,9 +2,11 @@
 
 use smallvec::SmallVec;
 
+use super::Loader;
 use super::{Depth, Host, Shape, Timers, Turn, Wait};
 use crate::engine::Ending;
 use crate::engine::report::{Found, Kept};
+use crate::event::codec::{Decoded, Encode, Raw};
 use crate::event::{Micros, text};
 
 pub(in crate::engine) struct Changed;
@@ -40,6 +42,16 @@ impl Shape for Changed {
 
     fn warm(&self, state: &State, _: &Timers, depth: Depth) {
         state.previous.iter().filter(|_| depth == Depth::Near).for_each(Kept::warm);
+    }
+
+    fn save(&self, state: &State, _: &Timers, out: &mut Vec<u8>) {
+        (&state.previous, Raw(&state.value)).encode(out);
+    }
+
+    fn load(&mut self, state: &mut State, from: &mut Loader<'_, '_>) -> Decoded<()> {
+        let (previous, Raw(value)) = from.get()?;
+        *state = State { previous, value: SmallVec::from_slice(value) };
+        Ok(())
     }
 
     fn bytes(state: &State) -> usize {

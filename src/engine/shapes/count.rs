@@ -2,11 +2,13 @@
 
 use std::collections::VecDeque;
 
+use super::Loader;
 use super::{Depth, Host, Shape, Timers, Turn, Wait};
 use crate::engine::Ending;
 use crate::engine::chain::Link;
 use crate::engine::report::{Found, Kept};
 use crate::event::Micros;
+use crate::event::codec::{Decoded, Encode, stored};
 use crate::sys::prefetch;
 
 /// However few a match lists, since a reload may give the rule an `emit` that reads `$first`.
@@ -32,6 +34,8 @@ pub(in crate::engine) struct State {
     /// Due when the newest event is too old. Older ones are dropped as the key is used.
     timer: Option<Link>,
 }
+
+stored!(Counted { event, deadline });
 
 impl Counted {
     const FOR_EVER: Micros = Micros(i64::MAX);
@@ -118,6 +122,17 @@ impl Shape for Count {
             Depth::Near => prefetch(state.events.as_slices().0),
             Depth::Far => state.events.iter().take(8).for_each(|counted| counted.event.warm()),
         }
+    }
+
+    fn save(&self, state: &State, timers: &Timers, out: &mut Vec<u8>) {
+        state.events.encode(out);
+        timers.save(state.timer, out);
+    }
+
+    fn load(&mut self, state: &mut State, from: &mut Loader<'_, '_>) -> Decoded<()> {
+        (state.events, state.timer) = (from.get()?, from.timer()?);
+        state.bytes = state.events.iter().map(|counted| counted.event.bytes()).sum();
+        Ok(())
     }
 
     fn bytes(state: &State) -> usize {

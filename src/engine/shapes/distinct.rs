@@ -1,5 +1,6 @@
 //! Reports the nth different value inside a sliding window.
 
+use super::Loader;
 use super::count::Counted;
 use super::{Depth, Host, Shape, Timers, Turn, Wait};
 use crate::engine::Ending;
@@ -7,6 +8,7 @@ use crate::engine::chain::{Link, List};
 use crate::engine::key_table::{Entry, KeyTable};
 use crate::engine::report::Found;
 use crate::event::Micros;
+use crate::event::codec::{Decoded, Encode, Raw};
 
 const VALUE_BYTES: usize = 48;
 
@@ -97,6 +99,25 @@ impl Shape for Distinct {
     fn warm(&self, state: &State, timers: &Timers, depth: Depth) {
         timers.warm(state.timer, depth);
         self.latest.chain().warm(state.values.front.filter(|_| depth == Depth::Near));
+    }
+
+    fn save(&self, state: &State, timers: &Timers, out: &mut Vec<u8>) {
+        timers.save(state.timer, out);
+        state.values.len.encode(out);
+        for entry in self.latest.iter(state.values) {
+            (Raw(&entry.key[size_of::<Link>()..]), &entry.value).encode(out);
+        }
+    }
+
+    fn load(&mut self, state: &mut State, from: &mut Loader<'_, '_>) -> Decoded<()> {
+        state.timer = from.timer()?;
+        for _ in 0..from.input.length()? {
+            let (Raw(value), counted) = from.get()?;
+            let name = [&from.key.to_bytes(), value].concat();
+            let link = self.latest.push_back(&mut state.values, self.latest.hash(&name), &name, counted);
+            state.bytes += measure(&self.latest[link]);
+        }
+        Ok(())
     }
 
     fn bytes(state: &State) -> usize {

@@ -1,9 +1,11 @@
 //! A rule without a shape: each event is a match.
 
+use super::Loader;
 use super::{Host, Shape, Timers, Turn, Wait};
 use crate::engine::Ending;
 use crate::engine::report::Found;
 use crate::event::Micros;
+use crate::event::codec::Decoded;
 
 pub(in crate::engine) struct Each;
 
@@ -17,6 +19,12 @@ impl Shape for Each {
     }
 
     fn clear(&mut self, (): &mut (), _: &mut Host<'_>, _: Ending) {}
+
+    fn save(&self, (): &(), _: &Timers, _: &mut Vec<u8>) {}
+
+    fn load(&mut self, (): &mut (), _: &mut Loader<'_, '_>) -> Decoded<()> {
+        Ok(())
+    }
 
     fn bytes((): &()) -> usize {
         0

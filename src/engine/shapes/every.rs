@@ -1,9 +1,11 @@
 //! Ticks at each multiple of a period.
 
 use super::{FLAG_BYTES, Host, Period, Shape, Timer, Timers, Turn, Wait};
+use super::{Loader, Outage};
 use crate::engine::Ending;
 use crate::engine::chain::Link;
 use crate::engine::report::Found;
+use crate::event::codec::Decoded;
 use crate::event::{Micros, Moment};
 
 pub(in crate::engine) struct Every {
@@ -59,6 +61,22 @@ impl Shape for Every {
 
     fn wind_down(&mut self) {
         self.is_winding_down = true;
+    }
+
+    /// The ticks that were missed are not made up for.
+    fn resume(&mut self, timer: &mut Option<Link>, host: &mut Host<'_>, outage: Outage) {
+        if host.timers.is_due(*timer, outage.end.engine) {
+            host.timers.cancel(timer.take());
+            self.arm(timer, host, outage.end);
+        }
+    }
+
+    fn save(&self, timer: &Option<Link>, timers: &Timers, out: &mut Vec<u8>) {
+        timers.save(*timer, out);
+    }
+
+    fn load(&mut self, timer: &mut Option<Link>, from: &mut Loader<'_, '_>) -> Decoded<()> {
+        from.timer().map(|loaded| *timer = loaded)
     }
 
     fn bytes(timer: &Option<Link>) -> usize {

@@ -6,6 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use hashbrown::HashMap;
 
 use crate::engine::report::{Evidence, Found, Notes};
+use crate::event::codec::{Decode, Decoded, Decoder, Encode, Raw, ensure, stored};
 use crate::event::{LaneId, Moment, Seq};
 use crate::expr::Aggregate;
 use crate::sys::prefetch;
@@ -42,6 +43,24 @@ pub(super) struct History {
     bytes: usize,
     /// How many entries were left by the last tidying.
     kept: u32,
+}
+
+stored!(Entry { seq, first_user, last_user, weight, start, length, lane, is_listable, step, notes });
+
+impl Encode for History {
+    fn encode(&self, out: &mut Vec<u8>) {
+        (&self.entries, Raw(&self.text), self.kept).encode(out);
+    }
+}
+
+impl Decode<'_> for History {
+    fn decode(input: &mut Decoder<'_>) -> Decoded<Self> {
+        let (entries, Raw(text), kept): (VecDeque<Entry>, _, _) = input.get()?;
+        ensure(
+            entries.iter().all(|entry| entry.start <= text.len() && entry.range().end <= text.len() && entry.step < 64),
+        )?;
+        Ok(Self { bytes: entries.iter().map(Entry::bytes).sum(), entries, text: text.to_vec(), kept })
+    }
 }
 
 impl Entry {

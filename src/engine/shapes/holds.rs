@@ -1,9 +1,11 @@
 //! Reports a condition that has lasted.
 
 use super::{Depth, FLAG_BYTES, Fit, Host, Shape, Timers, Turn, Wait};
+use super::{Loader, Outage};
 use crate::engine::Ending;
 use crate::engine::chain::Link;
 use crate::engine::report::{Alarm, Evidence, Found, Kept};
+use crate::event::codec::{Decoded, Encode};
 use crate::event::{Micros, Moment};
 
 /// The rule's two steps.
@@ -79,6 +81,20 @@ impl Shape for Holds {
 
     fn warm(&self, state: &State, _: &Timers, depth: Depth) {
         state.latest.iter().filter(|_| depth == Depth::Near).for_each(Kept::warm);
+    }
+
+    fn resume(&mut self, state: &mut State, host: &mut Host<'_>, outage: Outage) {
+        host.timers.delay(state.timer, outage.length);
+    }
+
+    fn save(&self, state: &State, timers: &Timers, out: &mut Vec<u8>) {
+        (&state.latest, state.raised).encode(out);
+        timers.save(state.timer, out);
+    }
+
+    fn load(&mut self, state: &mut State, from: &mut Loader<'_, '_>) -> Decoded<()> {
+        ((state.latest, state.raised), state.timer) = (from.get()?, from.timer()?);
+        Ok(())
     }
 
     fn bytes(state: &State) -> usize {

@@ -7,10 +7,12 @@ use smallvec::{SmallVec, smallvec};
 
 use super::stage::Stage;
 use super::{Depth, Fit, Host, Shape, Timers, Turn, Wait};
+use super::{Loader, Outage};
 use crate::engine::chain::Link;
 use crate::engine::report::{Found, Kept, Totals};
 use crate::engine::rule::Correlation;
 use crate::engine::{Ending, positions};
+use crate::event::codec::{Decoded, Encode, Malformed, ensure};
 use crate::event::{EventBuffer, EventLimits, Json, Micros, Moment, Node};
 use crate::expr::{Expr, Scope, Subject};
 use crate::sys::prefetch;
@@ -97,6 +99,10 @@ fn hold(event: &Arc<Shared>, bytes: &mut usize) -> Arc<Shared> {
 }
 
 impl Attempt {
+    fn held(&self) -> impl Iterator<Item = &Arc<Shared>> {
+        [&self.first].into_iter().chain(self.named.iter().map(|named| &named.1)).chain(&self.recent)
+    }
+
     fn found(&self, at: Moment) -> Found<'_> {
         let named = self.named.iter().map(|(step, shared)| shared.event.at_step(*step));
         let others = [&self.first].into_iter().chain(&self.recent).map(|shared| shared.event.evidence());
@@ -308,6 +314,50 @@ impl Shape for Linked {
             (Some(oldest), Depth::Far) => prefetch(&*oldest.first),
             (None, _) => {}
         }
+    }
+
+    fn resume(&mut self, state: &mut State, host: &mut Host<'_>, outage: Outage) {
+        // A key's attempts run out in the order in which they began, so the others wait too.
+        if state.attempts.iter().any(|attempt| self.stages[attempt.stage].is_last_absence()) {
+            state.attempts.iter().for_each(|attempt| host.timers.delay(attempt.timer, outage.length));
+        }
+    }
+
+    fn save(&self, state: &State, timers: &Timers, out: &mut Vec<u8>) {
+        let mut events: Vec<&Arc<Shared>> = state.attempts.iter().flat_map(Attempt::held).collect();
+        events.sort_unstable_by_key(|shared| shared.event.seq);
+        events.dedup_by_key(|shared| shared.event.seq);
+        events.iter().map(|shared| (&shared.event, shared.nodes)).collect::<Vec<_>>().encode(out);
+        state.attempts.len().encode(out);
+        for attempt in &state.attempts {
+            let named: SmallVec<[usize; 2]> = attempt.named.iter().map(|named| named.0).collect();
+            (attempt.stage, attempt.copies, attempt.count, &attempt.totals).encode(out);
+            timers.save(attempt.timer, out);
+            (named, attempt.recent.len()).encode(out);
+            attempt.held().for_each(|shared| shared.event.seq.encode(out));
+        }
+    }
+
+    fn load(&mut self, state: &mut State, from: &mut Loader<'_, '_>) -> Decoded<()> {
+        let share = |(event, nodes)| Arc::new(Shared { event, tape: OnceLock::new(), nodes });
+        let events: Vec<Arc<Shared>> = from.get::<Vec<(Kept, u32)>>()?.into_iter().map(share).collect();
+        state.bytes = events.iter().map(|shared| shared.bytes()).sum();
+        for _ in 0..from.input.length()? {
+            let ((stage, copies, count, totals), timer): ((usize, u32, u64, Totals), _) = (from.get()?, from.timer()?);
+            let (steps, recent): (SmallVec<[usize; 2]>, usize) = (from.get()?, from.input.length()?);
+            ensure(stage < self.stages.len() && steps.iter().all(|&step| step < self.tests.len()))?;
+            state.crowds[stage] += 1;
+            state.bytes += ATTEMPT_BYTES + totals.bytes();
+            let mut next = || {
+                let found = events.binary_search_by_key(&from.get()?, |shared| shared.event.seq);
+                found.map(|at| hold(&events[at], &mut state.bytes)).map_err(|_| Malformed)
+            };
+            let first = next()?;
+            let named = steps.into_iter().map(|step| Ok((step, next()?))).collect::<Decoded<_>>()?;
+            let recent = (0..recent).map(|_| next()).collect::<Decoded<_>>()?;
+            state.attempts.push_back(Attempt { stage, copies, timer, count, totals, first, named, recent });
+        }
+        Ok(())
     }
 
     fn bytes(state: &State) -> usize {

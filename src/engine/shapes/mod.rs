@@ -35,6 +35,7 @@ pub(super) use timers::{Timer, Timers};
 use super::chain::Link;
 use super::report::{Evidence, Found, Needs};
 use super::{Ending, Trace};
+use crate::event::codec::{Decode, Decoded, Decoder};
 use crate::event::{Micros, Moment, Seq, Timestamp};
 use crate::expr::Environment;
 
@@ -82,6 +83,20 @@ pub(super) struct Host<'a> {
     pub(super) on_match: &'a mut dyn FnMut(&Found<'_>, &mut Trace) -> bool,
 }
 
+/// What a shape is lent in order to read one key's state from a snapshot.
+pub(super) struct Loader<'a, 'b> {
+    pub(super) key: Link,
+    pub(super) timers: &'a mut Timers,
+    pub(super) input: &'a mut Decoder<'b>,
+}
+
+/// A time in which the daemon was down.
+#[derive(Clone, Copy)]
+pub(super) struct Outage {
+    pub(super) length: Micros,
+    pub(super) end: Moment,
+}
+
 /// Something that a key is waiting for, in words.
 #[derive(Debug)]
 pub(crate) struct Wait {
@@ -110,6 +125,16 @@ impl Host<'_> {
             (Some(link), Some(deadline)) => self.timers.postpone(link, Timer::after(deadline, self.cause)),
             _ => *timer = self.set_timer(now),
         }
+    }
+}
+
+impl<'b> Loader<'_, 'b> {
+    fn get<T: Decode<'b>>(&mut self) -> Decoded<T> {
+        self.input.get()
+    }
+
+    fn timer(&mut self) -> Decoded<Option<Link>> {
+        self.timers.load(self.key, self.input)
     }
 }
 
@@ -178,6 +203,22 @@ pub(super) trait Shape: Send {
 
     /// Forgets everything, and cancels the key's timers.
     fn clear(&mut self, state: &mut Self::State, host: &mut Host<'_>, why: Ending);
+
+    /// Postpones the timers that report what did not happen. Their list is sorted afterwards.
+    fn resume(&mut self, _: &mut Self::State, _: &mut Host<'_>, _: Outage) {}
+
+    /// Appends one key's state to a snapshot.
+    fn save(&self, state: &Self::State, timers: &Timers, out: &mut Vec<u8>);
+
+    /// Undoes [`save`](Self::save), into a new state.
+    fn load(&mut self, state: &mut Self::State, from: &mut Loader<'_, '_>) -> Decoded<()>;
+
+    /// Appends what it keeps apart from any key.
+    fn save_common(&self, _: &mut Vec<u8>) {}
+
+    fn load_common(&mut self, _: &mut Decoder<'_>) -> Decoded<()> {
+        Ok(())
+    }
 
     /// Stops reporting what no event has prompted.
     fn wind_down(&mut self) {}

@@ -2,13 +2,15 @@
 //!
 //! A key's clock shows the time of its last event, and runs on in real time from when that arrived.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{Depth, Fit, Host, Shape, Timer, Timers, Turn, Wait};
+use super::{Loader, Outage};
 use crate::engine::Ending;
 use crate::engine::chain::{Link, List};
 use crate::engine::report::{Evidence, Kept};
 use crate::engine::rule::Correlation;
+use crate::event::codec::{Decoded, Decoder, Encode, stored};
 use crate::event::text::counted;
 use crate::event::{Micros, Moment, Seq, Timestamp};
 
@@ -63,16 +65,24 @@ pub(in crate::engine) struct State<T> {
     clock: Option<Clock>,
     /// Its entry in the schedule, on the engine's clock.
     booked: Option<(Timer, Due)>,
+    /// The number of that entry.
+    booking: u64,
 }
 
 pub(in crate::engine) struct OwnTime<S> {
     shape: S,
     lateness: Micros,
     linger: Micros,
-    schedule: BTreeSet<(Timer, Link)>,
+    /// Equal timers go in the order in which they were booked.
+    schedule: BTreeMap<(Timer, u64), Link>,
+    bookings: u64,
     /// Numbers events in the order in which they are taken.
     taken: Seq,
 }
+
+stored!(Fit { steps, is_unless });
+stored!(Waiting { fit, event, value, arrived });
+stored!(Clock { shown, set, is_own });
 
 fn moment(time: Timestamp) -> Moment {
     Moment::default().at_wall(time)
@@ -85,6 +95,13 @@ impl Waiting {
 }
 
 impl<T> State<T> {
+    fn hold_back(&mut self, own_time: Timestamp, waiting: Waiting) {
+        let (room, seq) = (self.room.get_or_insert_default(), waiting.event.seq);
+        room.bytes += waiting.bytes();
+        room.events.insert((own_time, seq), waiting);
+        room.arrivals.insert(seq, own_time);
+    }
+
     fn pop_earliest(&mut self) -> Option<(Place, Waiting)> {
         let room = self.room.as_mut()?;
         let (place, waiting) = room.events.pop_first()?;
@@ -102,7 +119,7 @@ impl<T> State<T> {
 impl<S: Shape> OwnTime<S> {
     pub(in crate::engine) fn new(shape: S, rule: &Correlation) -> Self {
         let linger = rule.window.unwrap_or(LINGER);
-        Self { shape, lateness: rule.lateness, linger, schedule: BTreeSet::new(), taken: Seq(0) }
+        Self { shape, lateness: rule.lateness, linger, schedule: BTreeMap::new(), bookings: 0, taken: Seq(0) }
     }
 
     /// Lets `step` run the inner shape, which then sees only this key's timers.
@@ -164,8 +181,10 @@ impl<S: Shape> OwnTime<S> {
             next.map(|(timer, due)| (if timer.time() < now { Timer::after(now, host.cause) } else { timer }, due));
         let before = std::mem::replace(&mut state.booked, next);
         if before.map(|booked| booked.0) != next.map(|booked| booked.0) {
-            before.map(|(timer, _)| self.schedule.remove(&(timer, host.key)));
-            self.schedule.extend(next.map(|(timer, _)| (timer, host.key)));
+            before.map(|(timer, _)| self.schedule.remove(&(timer, state.booking)));
+            self.bookings += 1;
+            state.booking = self.bookings;
+            self.schedule.extend(next.map(|(timer, _)| ((timer, state.booking), host.key)));
         }
     }
 
@@ -183,7 +202,7 @@ impl<S: Shape> Shape for OwnTime<S> {
     }
 
     fn first_timer(&self, _: &Timers) -> Option<(Timer, Link)> {
-        self.schedule.first().copied()
+        self.schedule.first_key_value().map(|(entry, &key)| (entry.0, key))
     }
 
     /// An earlier event may yet come that this one follows.
@@ -192,7 +211,14 @@ impl<S: Shape> Shape for OwnTime<S> {
     }
 
     fn new_state(&mut self) -> Self::State {
-        State { inner: self.shape.new_state(), timers: List::default(), room: None, clock: None, booked: None }
+        State {
+            inner: self.shape.new_state(),
+            timers: List::default(),
+            room: None,
+            clock: None,
+            booked: None,
+            booking: 0,
+        }
     }
 
     fn arm(&mut self, state: &mut Self::State, host: &mut Host<'_>, now: Moment) {
@@ -222,16 +248,13 @@ impl<S: Shape> Shape for OwnTime<S> {
         if self.lateness == Micros(0) {
             self.pass_on(state, host, turn);
         } else {
-            let (room, place) = (state.room.get_or_insert_default(), (turn.own_time, turn.event.seq));
             let waiting = Waiting {
                 fit: turn.fit,
                 event: Kept::new(turn.event),
                 value: turn.value.into(),
                 arrived: turn.now.engine,
             };
-            room.bytes += waiting.bytes();
-            room.events.insert(place, waiting);
-            room.arrivals.insert(place.1, place.0);
+            state.hold_back(turn.own_time, waiting);
         }
         self.book(state, host, turn.now.engine);
     }
@@ -269,6 +292,52 @@ impl<S: Shape> Shape for OwnTime<S> {
 
     fn warm(&self, state: &Self::State, timers: &Timers, depth: Depth) {
         self.shape.warm(&state.inner, timers, depth);
+    }
+
+    fn resume(&mut self, state: &mut Self::State, host: &mut Host<'_>, outage: Outage) {
+        self.inside(state, host, |shape, inner, host| {
+            shape.resume(inner, host, outage);
+            host.timers.sort();
+        });
+        self.rebook(state, host);
+    }
+
+    fn save(&self, state: &Self::State, timers: &Timers, out: &mut Vec<u8>) {
+        self.shape.save(&state.inner, timers, out);
+        let waiting: Vec<_> =
+            state.room.iter().flat_map(|room| &room.events).map(|(place, waiting)| (place.0, waiting)).collect();
+        let booked = state.booked.map(|(timer, due)| match due {
+            Due::Event => (timer, true, None),
+            Due::Timer(inner) => (timer, false, Some(inner)),
+            Due::Forgetting => (timer, false, None),
+        });
+        (waiting, state.clock, booked, state.booking).encode(out);
+    }
+
+    fn load(&mut self, state: &mut Self::State, from: &mut Loader<'_, '_>) -> Decoded<()> {
+        std::mem::swap(&mut state.timers, &mut from.timers.list);
+        self.shape.load(&mut state.inner, from)?;
+        from.timers.sort();
+        std::mem::swap(&mut state.timers, &mut from.timers.list);
+        from.get::<Vec<(Timestamp, Waiting)>>()?.into_iter().for_each(|(time, waiting)| state.hold_back(time, waiting));
+        let booked: Option<(Timer, bool, Option<Timer>)>;
+        (state.clock, booked, state.booking) = from.get()?;
+        let due = |is_event, inner: Option<Timer>| {
+            if is_event { Due::Event } else { inner.map_or(Due::Forgetting, Due::Timer) }
+        };
+        state.booked = booked.map(|(timer, is_event, inner)| (timer, due(is_event, inner)));
+        self.schedule.extend(booked.map(|(timer, ..)| ((timer, state.booking), from.key)));
+        Ok(())
+    }
+
+    fn save_common(&self, out: &mut Vec<u8>) {
+        (self.taken, self.bookings).encode(out);
+        self.shape.save_common(out);
+    }
+
+    fn load_common(&mut self, input: &mut Decoder<'_>) -> Decoded<()> {
+        (self.taken, self.bookings) = input.get()?;
+        self.shape.load_common(input)
     }
 
     fn bytes(state: &Self::State) -> usize {

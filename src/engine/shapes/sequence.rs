@@ -8,9 +8,11 @@ use smallvec::{SmallVec, smallvec};
 use super::history::History;
 use super::stage::Stage;
 use super::{Depth, Fit, Host, Shape, Timers, Turn, Wait};
+use super::{Loader, Outage};
 use crate::engine::Ending;
 use crate::engine::chain::{Chain, Link, List};
 use crate::engine::rule::Correlation;
+use crate::event::codec::{Decoded, Encode, ensure};
 use crate::event::{Micros, Moment, Seq};
 use crate::sys::prefetch;
 
@@ -271,6 +273,41 @@ impl Shape for Sequence {
     fn warm_spare(&self) {
         self.attempts.warm_free();
         self.spares.last().into_iter().for_each(prefetch);
+    }
+
+    fn resume(&mut self, state: &mut State, host: &mut Host<'_>, outage: Outage) {
+        // A key's attempts run out in the order in which they began, so the younger ones wait too.
+        if Self::oldest(state).is_some_and(|(stage, _)| self.stages[stage].is_last_absence()) {
+            let attempts = state.queues.iter().flat_map(|queue| self.attempts.iter(queue.attempts));
+            attempts.for_each(|attempt| host.timers.delay(attempt.timer, outage.length));
+        }
+    }
+
+    fn save(&self, state: &State, timers: &Timers, out: &mut Vec<u8>) {
+        (&state.history, state.has_ended_some, state.queues.len()).encode(out);
+        for queue in &state.queues {
+            (queue.fitted, queue.fresh_from, queue.attempts.len).encode(out);
+            for attempt in self.attempts.iter(queue.attempts) {
+                (attempt.start, attempt.last, attempt.entered).encode(out);
+                timers.save(attempt.timer, out);
+            }
+        }
+    }
+
+    fn load(&mut self, state: &mut State, from: &mut Loader<'_, '_>) -> Decoded<()> {
+        let stages;
+        (state.history, state.has_ended_some, stages) = from.get()?;
+        ensure((1..=self.stages.len()).contains(&stages))?;
+        state.queues.resize(stages, Queue::default());
+        for queue in &mut state.queues {
+            (queue.fitted, queue.fresh_from) = from.get()?;
+            for _ in 0..from.input.length()? {
+                let (start, last, entered) = from.get()?;
+                self.attempts.push_back(&mut queue.attempts, Attempt { start, last, entered, timer: from.timer()? });
+                state.attempts += 1;
+            }
+        }
+        Ok(())
     }
 
     fn bytes(state: &State) -> usize {

@@ -1,9 +1,11 @@
 //! Reports a key that has gone quiet.
 
 use super::{Depth, FLAG_BYTES, Host, Shape, Timers, Turn, Wait};
+use super::{Loader, Outage};
 use crate::engine::Ending;
 use crate::engine::chain::Link;
 use crate::engine::report::{Alarm, Found, Kept};
+use crate::event::codec::{Decoded, Encode};
 use crate::event::{Micros, Moment};
 
 pub(in crate::engine) struct Silence {
@@ -65,6 +67,20 @@ impl Shape for Silence {
     fn warm(&self, state: &State, timers: &Timers, depth: Depth) {
         timers.warm(state.timer, depth);
         state.last.iter().filter(|_| depth == Depth::Near).for_each(Kept::warm);
+    }
+
+    fn resume(&mut self, state: &mut State, host: &mut Host<'_>, outage: Outage) {
+        host.timers.delay(state.timer, outage.length);
+    }
+
+    fn save(&self, state: &State, timers: &Timers, out: &mut Vec<u8>) {
+        (&state.last, state.owes_all_clear).encode(out);
+        timers.save(state.timer, out);
+    }
+
+    fn load(&mut self, state: &mut State, from: &mut Loader<'_, '_>) -> Decoded<()> {
+        ((state.last, state.owes_all_clear), state.timer) = (from.get()?, from.timer()?);
+        Ok(())
     }
 
     fn bytes(state: &State) -> usize {

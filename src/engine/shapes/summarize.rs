@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use super::{Depth, FLAG_BYTES, Host, Period, Shape, Timer, Timers, Turn, Wait};
+use super::{Loader, Outage};
 use crate::engine::Ending;
 use crate::engine::chain::Link;
 use crate::engine::report::{Evidence, Found, Kept, Totals};
+use crate::event::codec::{Decoded, Decoder, Encode};
 use crate::event::text::counted;
 use crate::event::{Micros, Moment};
 
@@ -15,6 +17,8 @@ pub(in crate::engine) struct Summarize {
     /// The latest period that a key has opened, from when it did. Other keys join it, so that a
     /// step of the wall clock cannot put their timers out of order.
     open: Range<Micros>,
+    /// The end of the last outage. Nobody can say that the periods within it were idle.
+    resumed: Micros,
 }
 
 #[derive(Default)]
@@ -29,7 +33,7 @@ pub(in crate::engine) struct State {
 
 impl Summarize {
     pub(in crate::engine) fn new(period: Period, reports_idle: bool) -> Self {
-        Self { period, reports_idle, open: Range::default() }
+        Self { period, reports_idle, open: Range::default(), resumed: Micros(i64::MIN) }
     }
 
     fn open(&mut self, state: &mut State, host: &mut Host<'_>, now: Moment) {
@@ -75,7 +79,9 @@ impl Shape for Summarize {
             host.report(&Found { count: state.count, totals: Some(&state.totals), ..Found::of(now, ends) });
         }
         self.clear(state, host, Ending::Match);
-        if self.reports_idle {
+        if self.reports_idle && now.engine < self.resumed {
+            self.open(state, host, now.at_engine(self.resumed));
+        } else if self.reports_idle {
             self.open = now.engine..self.period.next_end(now, &host.environment.zone);
             self.open(state, host, now);
         }
@@ -97,6 +103,34 @@ impl Shape for Summarize {
             timers.warm(state.timer, depth);
             state.last.iter().for_each(Kept::warm);
         }
+    }
+
+    fn resume(&mut self, state: &mut State, host: &mut Host<'_>, outage: Outage) {
+        if self.reports_idle {
+            self.resumed = outage.end.engine;
+            if state.count == 0 && host.timers.is_due(state.timer, self.resumed) {
+                host.timers.cancel(state.timer.take());
+                self.open(state, host, outage.end);
+            }
+        }
+    }
+
+    fn save(&self, state: &State, timers: &Timers, out: &mut Vec<u8>) {
+        (state.count, &state.totals, &state.first, &state.last).encode(out);
+        timers.save(state.timer, out);
+    }
+
+    fn load(&mut self, state: &mut State, from: &mut Loader<'_, '_>) -> Decoded<()> {
+        ((state.count, state.totals, state.first, state.last), state.timer) = (from.get()?, from.timer()?);
+        Ok(())
+    }
+
+    fn save_common(&self, out: &mut Vec<u8>) {
+        (self.open.start, self.open.end, self.resumed).encode(out);
+    }
+
+    fn load_common(&mut self, input: &mut Decoder<'_>) -> Decoded<()> {
+        input.get().map(|common| (self.open.start, self.open.end, self.resumed) = common)
     }
 
     fn bytes(state: &State) -> usize {

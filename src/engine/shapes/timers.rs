@@ -4,6 +4,7 @@ use std::num::NonZeroU64;
 
 use super::Depth;
 use crate::engine::chain::{Chain, Link, List};
+use crate::event::codec::{Decoded, Decoder, Encode, stored};
 use crate::event::{Micros, Seq};
 
 /// Marks a timer that ends a period, and ranks it after the others that are due with it.
@@ -18,9 +19,14 @@ pub(in crate::engine) struct Timer {
     rank: NonZeroU64,
 }
 
+stored!(Timer { deadline, rank });
+
 pub(in crate::engine) struct Timers {
     window: Option<Micros>,
-    chain: Chain<(Timer, Link)>,
+    /// Each with its key, and the `count` at which it was set.
+    chain: Chain<(Timer, Link, u32)>,
+    /// Of those that have been set. It wraps. It keeps equal timers in order through a snapshot.
+    pub(in crate::engine) count: u32,
     /// Where each key has a clock of its own, this is exchanged for the key's list.
     pub(super) list: List,
 }
@@ -48,13 +54,13 @@ impl Timer {
 
 impl Timers {
     pub(in crate::engine) fn new(window: Option<Micros>) -> Self {
-        Self { window, chain: Chain::default(), list: List::default() }
+        Self { window, chain: Chain::default(), count: 0, list: List::default() }
     }
 
     /// The earliest timer, and its key.
     #[inline]
     pub(in crate::engine) fn first(&self) -> Option<(Timer, Link)> {
-        self.list.front.map(|link| self.chain[link])
+        self.list.front.map(|link| (self.chain[link].0, self.chain[link].1))
     }
 
     /// The end of a window that opens `now`, if the rule has one.
@@ -65,14 +71,37 @@ impl Timers {
 
     #[inline]
     pub(super) fn set(&mut self, key: Link, timer: Timer) -> Link {
-        self.chain.push_back(&mut self.list, (timer, key))
+        self.count = self.count.wrapping_add(1);
+        self.chain.push_back(&mut self.list, (timer, key, self.count))
     }
 
     /// Makes a timer the last.
     #[inline]
     pub(super) fn postpone(&mut self, link: Link, timer: Timer) {
-        self.chain[link].0 = timer;
+        self.count = self.count.wrapping_add(1);
+        let entry = &mut self.chain[link];
+        (entry.0, entry.2) = (timer, self.count);
         self.chain.move_to_back(&mut self.list, link);
+    }
+
+    /// Makes a timer later, and leaves the list to be [sorted](Self::sort).
+    pub(super) fn delay(&mut self, timer: Option<Link>, length: Micros) {
+        timer.into_iter().for_each(|link| self.chain[link].0 = self.chain[link].0.later_by(length));
+    }
+
+    pub(in crate::engine) fn sort(&mut self) {
+        let next = self.count.wrapping_add(1);
+        self.chain.sort_by_key(&mut self.list, |&(timer, _, count)| (timer, count.wrapping_sub(next)));
+    }
+
+    pub(super) fn save(&self, timer: Option<Link>, out: &mut Vec<u8>) {
+        timer.map(|link| (self.chain[link].0, self.chain[link].2)).encode(out);
+    }
+
+    /// Undoes [`save`](Self::save), and leaves the list to be [sorted](Self::sort).
+    pub(super) fn load(&mut self, key: Link, input: &mut Decoder<'_>) -> Decoded<Option<Link>> {
+        let saved: Option<(Timer, u32)> = input.get()?;
+        Ok(saved.map(|(timer, count)| self.chain.push_back(&mut self.list, (timer, key, count))))
     }
 
     pub(super) fn get(&self, timer: Option<Link>) -> Option<Timer> {
@@ -102,7 +131,7 @@ impl Timers {
     /// The keys whose timers are due.
     #[inline]
     pub(in crate::engine) fn keys_due(&self, now: Micros) -> impl Iterator<Item = Link> {
-        self.chain.iter(self.list).take_while(move |(timer, _)| timer.deadline < now).map(|due| due.1)
+        self.chain.iter(self.list).take_while(move |(timer, ..)| timer.deadline < now).map(|due| due.1)
     }
 
     #[inline]

@@ -11,6 +11,7 @@ mod holds;
 mod mistakes;
 mod model;
 mod own_time;
+mod restarts;
 mod results;
 mod sequence;
 mod silence;
@@ -25,6 +26,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::document::{Item, parse_toml};
+use crate::event::codec::Decoder;
 use crate::event::{EventBuffer, EventLimits, LaneId, Moment, Supplier, Timestamp};
 use crate::expr::{Environment, Vocabulary};
 
@@ -145,6 +147,17 @@ impl<M: DeserializeOwned> Bench<M> {
         let mut next = Self::machine(&rules, &self.environment, self.limits);
         self.machine.change_to(&mut next, &rules, &heritage, now);
         self.rules = rules;
+    }
+
+    /// Completes `snapshot`, and reads it into a new machine.
+    fn restored(&mut self, mut snapshot: Snapshot) -> Self {
+        while self.machine.continue_snapshot(&mut snapshot) {}
+        let (rules, environment) = definition::decode(&definition::encode(&self.rules, &self.environment)).unwrap();
+        let environment = Arc::new(environment);
+        let mut machine = Self::machine(&rules, &environment, self.limits);
+        snapshot.drain(|part| machine.restore(&mut Decoder::with_lanes(&part.concat(), &[LaneId(0)]))).unwrap();
+        machine.finish_restoring();
+        Self { machine, rules, environment, limits: self.limits, matches: Vec::new() }
     }
 
     fn state(&self) -> StateCounters {

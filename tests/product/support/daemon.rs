@@ -20,6 +20,10 @@ fn configure(config: &str) -> Folder {
     folder
 }
 
+pub fn journalled(config: &str) -> String {
+    format!("[journal]\npath = 'journal'\n{config}")
+}
+
 fn launch(command: &mut Command, folder: &Folder) -> (Process, String) {
     let mut process = Process::start(command.args(["serve", "-c", &folder.path("")]));
     let log = process.said(" ready ");
@@ -29,6 +33,22 @@ fn launch(command: &mut Command, folder: &Folder) -> (Process, String) {
 impl Daemon {
     pub fn start(config: &str) -> Self {
         Self::start_beside(config, &[])
+    }
+
+    /// With a journal in the folder `journal`. More of its keys may begin `config`.
+    pub fn journalled(config: &str) -> Self {
+        Self::start(&journalled(config))
+    }
+
+    /// Ends it with `signal`, and starts it again.
+    pub fn bounce(&mut self, signal: &str) {
+        self.stop(signal);
+        self.restart();
+    }
+
+    /// What it has logged until it was ready.
+    pub fn log(&self) -> &str {
+        &self.log
     }
 
     /// `files` are the names and contents of files in the configuration's folder.

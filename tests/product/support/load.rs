@@ -11,6 +11,16 @@ pub fn numbered(numbers: RangeInclusive<u64>) -> String {
     numbers.map(|n| format!("{{\"n\":{n},\"padding\":\"{padding}\"}}\n")).collect()
 }
 
+/// Short lines, each an event with its number as `n`, and that modulo 10 as `k`.
+pub fn counted(numbers: RangeInclusive<u64>) -> String {
+    numbers.map(|n| format!("{{\"n\":{n},\"k\":{}}}\n", n % 10)).collect()
+}
+
+/// The `n` of each delivery among `lines`.
+pub fn numbers(lines: &[Value]) -> Vec<u64> {
+    lines.iter().filter_map(|line| line["event"]["n"].as_u64()).collect()
+}
+
 /// What a subscription to everything was sent.
 #[derive(Debug, Default)]
 pub struct Account {

@@ -8,8 +8,8 @@ mod wire;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use daemon::Daemon;
-pub use load::{Account, numbered};
+pub use daemon::{Daemon, journalled};
+pub use load::{Account, counted, numbered, numbers};
 pub use process::{Finished, Folder, Process, harken, run, run_with};
 pub use serde_json::{Value, json};
 pub use wire::Wire;

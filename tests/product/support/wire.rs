@@ -94,6 +94,24 @@ impl Wire {
         std::iter::repeat_with(|| self.read()).take_while(|line| line["ok"] != "SYNC").collect()
     }
 
+    /// The lines that a `PULL` with these arguments brings, and its `count`.
+    pub fn pull(&mut self, arguments: Value) -> (Vec<Value>, u64) {
+        self.send(format!("PULL {arguments}"));
+        let mut lines = Vec::new();
+        loop {
+            match self.read() {
+                line if line["ok"] == "PULL" => return (lines, line["count"].as_u64().unwrap()),
+                line => lines.push(line),
+            }
+        }
+    }
+
+    /// For the subscription with the id 1, when no delivery is on its way.
+    #[track_caller]
+    pub fn ack(&mut self, seq: impl std::fmt::Display) {
+        self.ok(format!(r#"ACK {{"id":1,"seq":{seq}}}"#));
+    }
+
     /// Returns once `duration` has passed on the daemon's clock, with all lines until then. They
     /// include those of every timer that was due by then.
     pub fn outlast(&mut self, duration: &str) -> Vec<Value> {

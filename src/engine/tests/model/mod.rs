@@ -14,7 +14,7 @@ pub(super) use outcome::Found;
 use proptest::prelude::*;
 pub(super) use steps::{Link, Step, Steps, plain_steps};
 pub(super) use stream::{Event, Key, runs};
-pub(super) use trial::{Timing, agrees, agrees_over, stays_within_limits};
+pub(super) use trial::{Timing, agrees, agrees_over, stays_within_limits, survives_a_snapshot};
 
 /// Seconds, by arrival or by the events' own time.
 pub(crate) type Time = i64;
@@ -136,6 +136,11 @@ macro_rules! properties {
         #[test]
         fn agrees_with_the_manual_on_the_events_own_time() {
             $crate::engine::tests::model::agrees($shapes, $crate::engine::tests::model::Timing::Own, $cases / 2);
+        }
+
+        #[test]
+        fn survives_a_snapshot() {
+            $crate::engine::tests::model::survives_a_snapshot($shapes, $cases / 2);
         }
 
         #[test]

@@ -1,14 +1,15 @@
 //! Runs generated rules and streams through the engine, and judges what comes out.
 
 use proptest::prelude::*;
+use proptest::sample::Index;
 use proptest::test_runner::{Config, TestCaseResult, TestRunner};
 
 use super::clock::Model;
 use super::outcome::{Fields, Rule, rules};
 use super::stream::{Pause, streams};
 use super::{Event, Shape, Time};
-use crate::engine::SLICE_EVENTS;
 use crate::engine::tests::{Bench, in_utc, rule_set, second};
+use crate::engine::{RuleSet, SLICE_EVENTS};
 use crate::event::{EventLimits, Supplier};
 use crate::testing::seeded;
 
@@ -36,6 +37,29 @@ fn end(events: &[Event]) -> Time {
     events.last().map_or(0, |last| last.arrival) + DRAIN
 }
 
+fn slices(events: &[Event]) -> Vec<&[Event]> {
+    events.chunk_by(|_, next| next.before == Pause::SameSlice).flat_map(|run| run.chunks(SLICE_EVENTS)).collect()
+}
+
+/// Without `versions` of the rule, a reload is left out.
+fn play_slice(bench: &mut Bench<Fields>, slice: &[Event], versions: Option<&[RuleSet; 2]>) {
+    let at = slice[0].arrival;
+    match (slice[0].before, versions) {
+        (Pause::Sweep { ahead, budget }, _) => bench.machine.sweep(second(at - ahead), budget),
+        (Pause::Fire { ahead, budget }, _) => bench.fire(second(at - ahead), budget),
+        (Pause::Reload { ahead, is_reordered }, Some(versions)) => {
+            bench.reload(second(at - ahead), &versions[usize::from(is_reordered)])
+        }
+        _ => {}
+    }
+    let suppliers = Vec::from_iter(slice.iter().map(|event| Supplier { name: None, peer: Some(event.peer()) }));
+    bench.submit(&Vec::from_iter(slice.iter().zip(&suppliers).map(|(event, from)| (event.arrival, event, from))));
+}
+
+fn versions<S: Shape>(rule: &Rule<S>, limits: &str) -> [RuleSet; 2] {
+    [false, true].map(|is_reordered| rule_set(&(rule.toml(is_reordered) + limits)).unwrap())
+}
+
 /// Plays `events` with their pauses, calls `after_slice` with each slice, and lets all run out.
 fn play<S: Shape>(
     rule: &Rule<S>,
@@ -43,20 +67,10 @@ fn play<S: Shape>(
     events: &[Event],
     mut after_slice: impl FnMut(&Bench<Fields>, &[Event]) -> TestCaseResult,
 ) -> Result<Bench<Fields>, TestCaseError> {
-    let versions = [false, true].map(|is_reordered| rule_set(&(rule.toml(is_reordered) + limits)).unwrap());
+    let versions = versions(rule, limits);
     let mut bench = Bench::start(versions[0].clone(), EventLimits::default(), in_utc(), 0);
-    for slice in events.chunk_by(|_, next| next.before == Pause::SameSlice).flat_map(|run| run.chunks(SLICE_EVENTS)) {
-        let at = slice[0].arrival;
-        match slice[0].before {
-            Pause::SameSlice | Pause::NewSlice => {}
-            Pause::Sweep { ahead, budget } => bench.machine.sweep(second(at - ahead), budget),
-            Pause::Fire { ahead, budget } => bench.fire(second(at - ahead), budget),
-            Pause::Reload { ahead, is_reordered } => {
-                bench.reload(second(at - ahead), &versions[usize::from(is_reordered)])
-            }
-        }
-        let suppliers = Vec::from_iter(slice.iter().map(|event| Supplier { name: None, peer: Some(event.peer()) }));
-        bench.submit(&Vec::from_iter(slice.iter().zip(&suppliers).map(|(event, from)| (event.arrival, event, from))));
+    for slice in slices(events) {
+        play_slice(&mut bench, slice, Some(&versions));
         after_slice(&bench, slice)?;
     }
     bench.advance(end(events));
@@ -136,5 +150,31 @@ pub(crate) fn stays_within_limits<S: Shape>(shapes: impl Strategy<Value = S>, ca
         prop_assert_eq!(paused.state(), plain.state());
         prop_assert_eq!(plain.state().keys == 0, plain.state().state_bytes == 0, "{:?}", plain.state());
         Ok(())
+    });
+}
+
+/// A snapshot that is taken while events go on shows its beginning: from there, the same events
+/// give the same matches and leave the same state.
+pub(crate) fn survives_a_snapshot<S: Shape>(shapes: impl Strategy<Value = S>, cases: u32) {
+    let rules = rules(shapes, prop::option::weighted(0.3, latenesses()));
+    let limits = prop_oneof![Just(""), Just("max_keys = 2"), Just("max_memory = '2KiB'")];
+    run(cases, (rules, limits, streams(), any::<Index>(), 0..12_usize), |(mut rule, limits, events, begin, length)| {
+        rule.lateness = rule.lateness.filter(|_| rule.shape.is_keyed() != Some(false));
+        let (versions, slices) = (versions(&rule, limits), slices(&events));
+        let (earlier, later) = slices.split_at(begin.index(slices.len() + 1));
+        let (meanwhile, rest) = later.split_at(length.min(later.len()));
+        let mut live = Bench::start(versions[0].clone(), EventLimits::default(), in_utc(), 0);
+        earlier.iter().for_each(|slice| play_slice(&mut live, slice, Some(&versions)));
+        let (snapshot, bytes) = (live.machine.begin_snapshot(), live.state().state_bytes);
+        live.matches.clear();
+        meanwhile.iter().for_each(|slice| play_slice(&mut live, slice, None));
+        let mut restored = live.restored(snapshot);
+        prop_assert_eq!(restored.state().state_bytes, bytes);
+        rest.iter().for_each(|slice| play_slice(&mut live, slice, None));
+        later.iter().for_each(|slice| play_slice(&mut restored, slice, None));
+        prop_assert_eq!(restored.state().state_bytes, live.state().state_bytes);
+        live.advance(end(&events));
+        restored.advance(end(&events));
+        same_matches(&published(&restored), &published(&live))
     });
 }

@@ -1,0 +1,162 @@
+//! Feeds: subscriptions that have a past, keep a position, or are shared by a group.
+//!
+//! A lane matches a feed's live events like any subscription's. They go into its [`Stock`], behind
+//! whatever a reader thread has yet to fetch. Its [`Circle`] deals them to its members, and each
+//! member's connection draws them through a [`Tap`] as it has room.
+
+mod circle;
+mod member;
+mod readers;
+mod recall;
+mod register;
+mod stock;
+mod tap;
+
+use std::sync::Arc;
+
+use circle::Circle;
+pub(super) use circle::Sharing;
+pub(super) use readers::Readers;
+use register::Position;
+pub(super) use register::Register;
+use stock::{Need, Stock};
+pub(super) use tap::{Draw, Tap};
+
+use super::matching::{Sifter, Subscriber, Target};
+use super::outlets::Output;
+use super::{Broker, Item, WorkerId};
+use crate::engine::View;
+use crate::event::Seq;
+use crate::sys::PriorityMutex;
+
+pub(super) struct Feed {
+    broker: Arc<Broker>,
+    /// The thread that matches it.
+    pub(super) worker: WorkerId,
+    sifter: Sifter,
+    sharing: Sharing,
+    /// A durable's. It deals only what is on disk.
+    position: Option<Arc<Position>>,
+    state: PriorityMutex<State>,
+}
+
+struct State {
+    stock: Stock,
+    circle: Circle,
+    /// Its number among those that its thread matches.
+    seat: Option<u32>,
+    awaits_disk: bool,
+    /// It has no member left, and takes none.
+    is_over: bool,
+}
+
+/// What a new feed is made of.
+pub(super) struct Plan {
+    pub(super) subscriber: Subscriber,
+    pub(super) worker: WorkerId,
+    pub(super) sharing: Sharing,
+    pub(super) queue_bytes: usize,
+    /// `None` for the events from now on.
+    pub(super) after: Option<Seq>,
+    /// It deals nothing until it has been [shown](Feed::show) current values.
+    pub(super) has_current: bool,
+}
+
+impl Feed {
+    /// It is matched from the next step of its thread on.
+    fn start(broker: &Arc<Broker>, plan: Plan, position: Option<Arc<Position>>) -> Arc<Self> {
+        let Plan { subscriber, worker, sharing, queue_bytes, after, has_current } = plan;
+        let stock = Stock::new(queue_bytes, broker.storage.is_some(), has_current);
+        let circle = Circle::new(sharing, queue_bytes, position.as_ref().map_or(Seq(0), |position| position.handed()));
+        let state = PriorityMutex::new(State { stock, circle, seat: None, awaits_disk: false, is_over: false });
+        let feed =
+            Arc::new(Self { broker: broker.clone(), worker, sifter: subscriber.sifter(), sharing, position, state });
+        let (beginning, seated) = (feed.clone(), feed.clone());
+        broker.spawn(worker, move |hub| {
+            let subscriber = subscriber.to(Target::Feed(seated.clone()));
+            let begin = move |seq| {
+                beginning.change(|state| state.stock.begin(after.unwrap_or(seq), seq));
+                None
+            };
+            hub.seat(subscriber, |_| None, begin, move |member| seated.state.lock().seat = Some(member));
+        });
+        feed
+    }
+
+    /// Takes what its thread has matched.
+    pub(super) fn accept(self: &Arc<Self>, output: Output) {
+        let is_short = self.broker.memory.is_half_full();
+        self.change(|state| match output {
+            Output::Run(run) => state.stock.add(Item::Run(run), is_short),
+            Output::Gap(gap) => state.stock.add(Item::Gap(gap), is_short),
+            Output::Removal(removal) => state.circle.tell(&removal),
+            Output::Opening(_) | Output::Ring => {}
+        });
+    }
+
+    /// Gives it the current values as they were after `seq`.
+    pub(super) fn show(self: &Arc<Self>, view: View, seq: Seq) {
+        let charge = self.broker.memory.charge(view.count * size_of::<[usize; 2]>());
+        self.change(|state| state.stock.show(recall::Values::new(view, charge), seq));
+    }
+
+    /// Its thread has matched every event up to `seq`. A durable that is owed none of them moves on.
+    pub(super) fn pass(&self, seq: Seq) {
+        let mut state = self.state.lock();
+        state.stock.pass(seq);
+        self.keep_position(&state);
+    }
+
+    fn keep_position(&self, state: &State) {
+        if let Some(position) = self.position.as_ref().filter(|_| !state.is_over) {
+            position.advance(&self.broker, state.circle.done_through(&state.stock), state.circle.handed);
+        }
+    }
+
+    /// Every change goes through here, which deals what can be dealt and sends for what is missing.
+    fn change<T>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let outcome = change(&mut state);
+        self.pump(&mut state);
+        outcome
+    }
+
+    fn pump(self: &Arc<Self>, state: &mut State) {
+        let (log, is_short) =
+            (self.broker.storage.as_ref().map(|storage| &storage.log), self.broker.memory.is_half_full());
+        while !state.is_over {
+            let synced = log.map_or(Seq(u64::MAX), |log| log.synced_seq());
+            let limit = if self.position.is_some() { synced } else { Seq(u64::MAX) };
+            state.circle.deal(&mut state.stock.front, limit, is_short);
+            let unsynced = state.stock.front.first().map(Item::last_seq).filter(|&seq| seq > limit);
+            let wanted = match state.stock.next_need(synced, is_short) {
+                Need::Nothing => None,
+                Need::Sync(seq) => Some(seq),
+                Need::Fetch(source) => {
+                    let feed = self.clone();
+                    self.broker.readers.send(&self.broker, self.worker, move |desk| recall::fetch(&feed, source, desk));
+                    None
+                }
+            };
+            let Some((log, seq)) = log.zip(unsynced.or(wanted)).filter(|_| !state.awaits_disk) else { return };
+            let feed = self.clone();
+            state.awaits_disk = log.when_synced(seq, move || feed.change(|state| state.awaits_disk = false));
+            if state.awaits_disk {
+                return;
+            }
+        }
+    }
+
+    /// Its last member has gone.
+    fn end(self: &Arc<Self>, state: &mut State) {
+        state.is_over = true;
+        state.stock.clear();
+        let feed = self.clone();
+        self.broker.spawn(self.worker, |hub| {
+            hub.enqueue(move |hub, state, _| {
+                let seat = feed.state.lock().seat.take();
+                hub.unseat(state, Vec::from_iter(seat));
+            });
+        });
+    }
+}

@@ -1,0 +1,200 @@
+//! The feeds that have names: durables with their positions, and groups.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+
+use super::{Feed, Plan, Sharing, Tap};
+use crate::broker::Broker;
+use crate::broker::relay::Courier;
+use crate::event::Seq;
+use crate::protocol::status::DurableStatus;
+use crate::protocol::{Dismissal, ErrorCode, Failure};
+use crate::sys::PriorityMutex;
+
+/// They are listed and saved in one go.
+const MOST_NAMES: usize = 10_000;
+
+/// Only the one feed of a durable that is not over changes it.
+pub(super) struct Position {
+    name: Arc<str>,
+    /// It goes on after this.
+    seq: AtomicU64,
+    /// The latest event that a consumer may have had, as far as this run of the daemon knows.
+    handed: AtomicU64,
+}
+
+struct Entry {
+    /// `None` for a group without a journal, which ends with its last member.
+    position: Option<Arc<Position>>,
+    feed: Weak<Feed>,
+}
+
+pub(in crate::broker) struct Register(PriorityMutex<BTreeMap<Arc<str>, Entry>>);
+
+impl Position {
+    fn new(name: Arc<str>, seq: Seq) -> Arc<Self> {
+        Arc::new(Self { name, seq: AtomicU64::new(seq.0), handed: AtomicU64::new(0) })
+    }
+
+    pub(super) fn seq(&self) -> Seq {
+        Seq(self.seq.load(Relaxed))
+    }
+
+    pub(super) fn handed(&self) -> Seq {
+        Seq(self.handed.load(Relaxed))
+    }
+
+    pub(super) fn advance(&self, broker: &Broker, done: Option<Seq>, handed: Seq) {
+        self.handed.store(handed.0, Relaxed);
+        if let Some(seq) = done.filter(|done| done.0 > self.seq.fetch_max(done.0, Relaxed)) {
+            broker.storage.iter().for_each(|storage| storage.log.note_position(&self.name, Some(seq)));
+        }
+    }
+}
+
+impl Feed {
+    fn dismiss(self: &Arc<Self>, dismissal: Dismissal) {
+        let state = &mut *self.state.lock();
+        if !state.is_over {
+            self.keep_position(state);
+            state.circle.members.iter_mut().for_each(|member| member.dealt.clear());
+            state.circle.dismissal = Some(dismissal);
+            state.circle.ring();
+            self.end(state);
+        }
+    }
+
+    /// Fails if its members, but for the one that is `leaving`, cannot share it with one that has `plan`.
+    fn check(&self, name: &str, plan: &Plan, leaving: Option<&Tap>) -> Result<(), Failure> {
+        let state = self.state.lock();
+        let is_leaving = |number| leaving.is_some_and(|tap| std::ptr::eq(&*tap.feed, self) && tap.member == number);
+        let conflict = match (self.sharing, plan.sharing) {
+            _ if state.is_over || state.circle.members.iter().all(|member| is_leaving(member.number)) => return Ok(()),
+            (Sharing::Alone, Sharing::Alone) => return Ok(()),
+            (Sharing::Alone, _) => "is in use as a durable without `group`",
+            (_, Sharing::Alone) => "is in use by a group; join it with `group`",
+            (own, other) if own != other => "has members that differ in `standby`",
+            _ if self.sifter != plan.subscriber.sifter() => {
+                "has members that differ in `from`, `where`, `by` or `select`"
+            }
+            _ => return Ok(()),
+        };
+        Err(Failure::new(ErrorCode::BadRule, format!("`{name}` {conflict}")))
+    }
+}
+
+impl Default for Register {
+    fn default() -> Self {
+        Self(PriorityMutex::new(BTreeMap::new()))
+    }
+}
+
+impl Register {
+    /// Takes what a journal says, in its order.
+    pub(in crate::broker) fn restore(&self, name: &str, seq: Option<Seq>) {
+        let (mut entries, name) = (self.0.lock(), Arc::<str>::from(name));
+        match seq {
+            Some(seq) => {
+                entries.insert(name.clone(), Entry { position: Some(Position::new(name, seq)), feed: Weak::new() })
+            }
+            None => entries.remove(&name),
+        };
+    }
+
+    /// Whether [`join`](Self::join) would succeed, once `leaving` has left.
+    pub(in crate::broker) fn check(&self, name: &str, plan: &Plan, leaving: Option<&Tap>) -> Result<(), Failure> {
+        Self::check_entries(&mut self.0.lock(), name, plan, leaving)
+    }
+
+    fn check_entries(
+        entries: &mut BTreeMap<Arc<str>, Entry>,
+        name: &str,
+        plan: &Plan,
+        leaving: Option<&Tap>,
+    ) -> Result<(), Failure> {
+        if entries.len() >= MOST_NAMES {
+            entries.retain(|_, entry| entry.position.is_some() || entry.feed.strong_count() > 0);
+        }
+        match entries.get(name) {
+            Some(entry) => entry.feed.upgrade().map_or(Ok(()), |feed| feed.check(name, plan, leaving)),
+            None if entries.len() < MOST_NAMES => Ok(()),
+            None => Err(Failure::new(ErrorCode::Limit, format!("there are already {MOST_NAMES} durables and groups"))),
+        }
+    }
+
+    /// Joins the group of this name, or starts a feed. One that a durable has alone is taken over.
+    /// A new durable goes on after `latest`, unless the plan says otherwise.
+    pub(in crate::broker) fn join(
+        &self,
+        broker: &Arc<Broker>,
+        (name, latest): (&str, Seq),
+        plan: Plan,
+        bell: (Courier, Arc<str>),
+    ) -> Result<Tap, Failure> {
+        let mut entries = self.0.lock();
+        Self::check_entries(&mut entries, name, &plan, None)?;
+        let entry = entries.entry(name.into()).or_insert_with_key(|name| {
+            let seq = plan.after.unwrap_or(latest);
+            let position = broker.storage.as_ref().map(|storage| {
+                storage.log.note_position(name, Some(seq));
+                Position::new(name.clone(), seq)
+            });
+            Entry { position, feed: Weak::new() }
+        });
+        if let Some(feed) = entry.feed.upgrade() {
+            let mut state = feed.state.lock();
+            if !state.is_over && plan.sharing != Sharing::Alone {
+                let member = state.circle.join(bell);
+                drop(state);
+                return Ok(Tap { feed, member });
+            }
+            drop(state);
+            feed.dismiss(Dismissal::TakenOver);
+        }
+        let after = entry.position.as_ref().map(|position| position.seq());
+        let feed = Feed::start(broker, Plan { after, ..plan }, entry.position.clone());
+        let member = feed.state.lock().circle.join(bell);
+        entry.feed = Arc::downgrade(&feed);
+        Ok(Tap { feed, member })
+    }
+
+    /// Its consumers are dismissed. False if there is no such durable.
+    pub(in crate::broker) fn forget(&self, broker: &Broker, name: &str) -> bool {
+        let mut entries = self.0.lock();
+        let Some((storage, (name, entry))) =
+            broker.storage.as_ref().and_then(|storage| Some((storage, entries.remove_entry(name)?)))
+        else {
+            return false;
+        };
+        entry.feed.upgrade().inspect(|feed| feed.dismiss(Dismissal::Deleted));
+        storage.log.note_position(&name, None);
+        true
+    }
+
+    pub(in crate::broker) fn len(&self) -> usize {
+        self.0.lock().len()
+    }
+
+    fn durables(&self) -> Vec<(Arc<Position>, Weak<Feed>)> {
+        self.0.lock().values().filter_map(|entry| Some((entry.position.clone()?, entry.feed.clone()))).collect()
+    }
+
+    pub(in crate::broker) fn list(&self) -> Vec<DurableStatus> {
+        let describe = |(position, feed): (Arc<Position>, Weak<Feed>)| DurableStatus {
+            name: position.name.to_string(),
+            seq: position.seq(),
+            consumers: feed.upgrade().map_or(0, |feed| feed.state.lock().circle.members.len()),
+        };
+        self.durables().into_iter().map(describe).collect()
+    }
+
+    /// Has each durable that is being served move past the events that are not for it, before
+    /// retention removes them.
+    pub(in crate::broker) fn refresh(&self) {
+        for feed in self.durables().into_iter().filter_map(|(_, feed)| feed.upgrade()) {
+            feed.broker.clone().spawn(feed.worker, |hub| hub.enqueue(move |_, _, (seq, _)| feed.pass(seq)));
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! A subscription's end of a feed.
+
+use std::sync::Arc;
+
+use super::{Feed, Plan, Sharing};
+use crate::broker::relay::Courier;
+use crate::broker::{Broker, Item};
+use crate::event::Seq;
+use crate::protocol::{Dismissal, ErrorCode, Failure, GapReason, Removal};
+
+/// Dropping it leaves the feed.
+pub(in crate::broker) struct Tap {
+    pub(in crate::broker) feed: Arc<Feed>,
+    pub(super) member: u64,
+}
+
+#[derive(Default)]
+pub(in crate::broker) struct Draw {
+    pub(in crate::broker) items: Vec<Item>,
+    pub(in crate::broker) removals: Vec<Removal>,
+    /// Told once.
+    pub(in crate::broker) dismissal: Option<Dismissal>,
+}
+
+impl Tap {
+    /// For a feed that has no name. `bell` is its connection, and its id there.
+    pub(in crate::broker) fn private(broker: &Arc<Broker>, plan: Plan, bell: (Courier, Arc<str>)) -> Self {
+        let feed = Feed::start(broker, plan, None);
+        let member = feed.state.lock().circle.join(bell);
+        Self { feed, member }
+    }
+
+    /// Whether the feed itself sees to what this subscription does not get.
+    pub(in crate::broker) fn is_named(&self) -> bool {
+        self.feed.position.is_some() || self.feed.sharing != Sharing::Alone
+    }
+
+    /// It sees everything after this.
+    pub(in crate::broker) fn position(&self) -> Seq {
+        let state = self.feed.state.lock();
+        self.feed.position.as_ref().map_or(state.stock.began, |position| position.seq().max(state.stock.began))
+    }
+
+    /// Takes up to `appetite` events or, if it `is_greedy` and has no history left, all.
+    pub(in crate::broker) fn draw(&self, appetite: u64, is_greedy: bool) -> Draw {
+        let state = &mut *self.feed.state.lock();
+        let mut left = if is_greedy && !state.stock.has_hole() { u64::MAX } else { appetite };
+        let Some(member) = state.circle.member(self.member) else { return Draw::default() };
+        (member.appetite, member.is_rung) = (left.saturating_sub(member.dealt.tally.queued), true);
+        self.feed.pump(state);
+        let (dismissal, mut handed) = (state.circle.dismissal, state.circle.handed);
+        let Some(member) = state.circle.member(self.member) else { return Draw::default() };
+        let items: Vec<Item> = std::iter::from_fn(|| member.dealt.pass_on(&mut left)).collect();
+        for item in &items {
+            member.drawn = member.drawn.max(item.last_seq());
+            (self.feed.sharing != Sharing::Alone).then(|| member.unacknowledged.add(item.clone()));
+        }
+        (member.is_rung, handed) = (false, handed.max(member.drawn));
+        let removals = std::mem::take(&mut member.removals);
+        state.circle.handed = handed;
+        if dismissal.is_some() {
+            state.circle.leave(self.member);
+        }
+        Draw { items, removals, dismissal }
+    }
+
+    /// Whether something up to `seq` will come to it without anybody's acknowledgement.
+    pub(in crate::broker) fn is_owed_through(&self, seq: Seq) -> bool {
+        let state = &mut *self.feed.state.lock();
+        let synced = self.feed.broker.storage.as_ref().map_or(seq, |storage| storage.log.synced_seq());
+        let (has_more, is_blocked) =
+            (state.circle.has_returned() || state.stock.has_through(seq.min(synced)), state.circle.is_blocked);
+        let is_next = self.feed.sharing != Sharing::Standby
+            || state.circle.members.first().is_some_and(|first| first.number == self.member);
+        let Some(member) = state.circle.member(self.member).filter(|_| !state.is_over) else { return false };
+        let is_held_up = self.feed.sharing != Sharing::Alone && is_blocked && member.appetite > 0;
+        member.dealt.first().is_some_and(|first| first.first_seq() <= seq) || (has_more && is_next && !is_held_up)
+    }
+
+    pub(in crate::broker) fn acknowledge(&self, seq: Seq) -> Result<(), Failure> {
+        self.feed.change(|state| {
+            if let Some(dismissal) = state.circle.dismissal {
+                return Err(Failure::new(ErrorCode::Superseded, dismissal.message()));
+            }
+            let began = self.feed.position.as_ref().map_or(state.stock.began, |position| position.seq());
+            let Some(member) = state.circle.member(self.member).filter(|member| seq <= member.drawn.max(began)) else {
+                return Err(Failure::new(
+                    ErrorCode::BadCommand,
+                    format!("seq {} has not been delivered to this subscription", seq.0),
+                ));
+            };
+            member.acknowledge(seq);
+            self.feed.keep_position(state);
+            Ok(())
+        })
+    }
+
+    /// For a feed without a name: all that it has in memory, and a gap for the rest.
+    pub(in crate::broker) fn drain(&self, reason: GapReason) -> Vec<Item> {
+        let state = &mut *self.feed.state.lock();
+        let dealt = state
+            .circle
+            .member(self.member)
+            .map(|member| std::iter::from_fn(|| member.dealt.take()).collect::<Vec<_>>());
+        dealt.into_iter().flatten().chain(state.stock.drain(reason)).collect()
+    }
+
+    /// For a feed without a name: the event after which another must go on. This one gives no more.
+    pub(in crate::broker) fn hand_over(&self) -> Seq {
+        let state = &mut *self.feed.state.lock();
+        let dealt =
+            state.circle.member(self.member).and_then(|member| Some(member.dealt.first()?.first_seq().previous()));
+        let after = dealt.unwrap_or_else(|| state.stock.empty_through()).max(state.stock.began);
+        state.circle.leave(self.member);
+        self.feed.end(state);
+        after
+    }
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        self.feed.change(|state| {
+            self.feed.keep_position(state);
+            state.circle.leave(self.member);
+            state.circle.ring();
+            if state.circle.members.is_empty() && !state.is_over {
+                self.feed.end(state);
+            }
+        });
+    }
+}

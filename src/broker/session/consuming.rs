@@ -1,0 +1,96 @@
+//! `ACK` and `PULL`, and the part of `SYNC` that waits for feeds.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use super::Session;
+use super::port::Port;
+use crate::broker::Phase;
+use crate::broker::outlets::{Output, Pulled};
+use crate::event::{Micros, Seq};
+use crate::protocol::{ErrorCode, Failure, Metered};
+
+impl Session {
+    pub(crate) fn acknowledge(&self, id: &str, seq: Seq) -> Result<(), Failure> {
+        self.port().subscription(self.number(id)?, |subscription| {
+            match subscription.tap().filter(|tap| tap.is_named()) {
+                Some(tap) => tap.acknowledge(seq),
+                None => Err(Failure::new(
+                    ErrorCode::BadCommand,
+                    "only a subscription with `durable` or `group` takes an ACK",
+                )),
+            }
+        })
+    }
+
+    /// Queues up to `max` deliveries, as soon as there are any or after `wait`. Tells how many.
+    pub(crate) fn pull(&self, id: &str, max: u64, wait: Micros) -> Result<impl Future<Output = u64> + use<>, Failure> {
+        let (port, number, until) = (self.port(), self.number(id)?, self.hub.broker.now().plus(wait));
+        if port.subscription(number, |subscription| subscription.terms.metered.as_deref() != Some(&Metered::Pull)) {
+            return Err(Failure::new(ErrorCode::BadCommand, "only a subscription with `pull = true` takes a PULL"));
+        }
+        self.hub.change(|state| state.outlets.begin_pull(number, max));
+        Ok(async move {
+            let pulled = || port.subscription(number, |subscription| subscription.pulled());
+            port.wait_until(|| pulled() != Pulled::Blocked).await;
+            if pulled() != Pulled::All {
+                port.gather(number).await;
+            }
+            if pulled() == Pulled::Nothing && port.hub.broker.now() < until {
+                tokio::select! {
+                    () = port.wait_until(|| pulled() != Pulled::Nothing) => {}
+                    () = port.hub.sleep_past(until) => {}
+                }
+            }
+            port.hub.change(|state| state.outlets.end_pull(number))
+        })
+    }
+}
+
+impl Port {
+    /// Waits for a change in a subscription's stage that makes `is_over` true, or until the connection
+    /// takes no more input.
+    async fn wait_until(&self, mut is_over: impl FnMut() -> bool) {
+        let over = poll_fn(|context| {
+            if self.connection(|connection| !connection.is_reading) || is_over() {
+                return Poll::Ready(());
+            }
+            self.connection(|connection| connection.waiter = Some(context.waker().clone()));
+            Poll::Pending
+        });
+        tokio::select! {
+            biased;
+            () = over => {}
+            () = self.hub.reached(Phase::Draining) => {}
+        }
+    }
+
+    /// Waits until a `PULL` is full, or has all that there is of the events so far.
+    async fn gather(&self, number: u32) {
+        let seq = self.hub.in_order(|_, _, (seq, _)| seq).await;
+        self.catch_up_elsewhere().await;
+        if self.subscription(number, |subscription| subscription.tap().is_none()) {
+            return;
+        }
+        if self.hub.broker.storage.as_ref().is_some_and(|storage| storage.log.synced_seq() < seq) {
+            let _what_is_on_disk_will_do = self.hub.broker.synced().await;
+        }
+        self.hub.change(|state| state.outlets.accept(number, Output::Ring));
+        self.wait_until(|| {
+            self.subscription(number, |own| {
+                own.paused || own.pulled() == Pulled::All || own.tap().is_none_or(|tap| !tap.is_owed_through(seq))
+            })
+        })
+        .await;
+    }
+
+    /// Waits until the subscriptions that draw from feeds have queued what they get up to `seq`.
+    pub(super) async fn draw_through(&self, seq: Seq) {
+        if self.connection(|connection| connection.census.fed > 0) {
+            for number in self.numbers() {
+                self.hub.change(|state| state.outlets.accept(number, Output::Ring));
+                self.wait_until(|| self.subscription(number, |subscription| !subscription.is_owed_through(seq))).await;
+            }
+        }
+    }
+}

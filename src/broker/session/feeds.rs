@@ -1,0 +1,199 @@
+//! Starts, replaces and settles the subscriptions that draw from feeds.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::port::Port;
+use crate::broker::feed::{Feed, Plan, Sharing, Tap};
+use crate::broker::matching::Subscriber;
+use crate::broker::outlets::{Output, Seat, Terms};
+use crate::broker::{Edition, WorkerId};
+use crate::engine::{RuleId, Source, View};
+use crate::event::{Seq, Timestamp};
+use crate::protocol::{ErrorCode, Failure, Feeding, GapReason, Overflow, Spec};
+
+/// A subscription to a feed that has been found valid.
+pub(super) struct Request {
+    name: Option<String>,
+    plan: Plan,
+    /// In place of the plan's `after`.
+    since: Option<Timestamp>,
+    /// Those whose current values come first.
+    rules: Vec<RuleId>,
+}
+
+impl Port {
+    fn feed(&self, number: u32) -> Option<Arc<Feed>> {
+        self.subscription(number, |subscription| subscription.tap().map(|tap| tap.feed.clone()))
+    }
+
+    /// What `spec` asks of a feed. One that replaces a subscription which is behind needs a feed
+    /// though it asks for none, so that no event falls between the two.
+    pub(super) fn feeding(&self, spec: &mut Spec, replaced: Option<u32>) -> Option<Box<Feeding>> {
+        let is_private = |number| self.subscription(number, |old| old.tap().is_some_and(|tap| !tap.is_named()));
+        let goes_on =
+            self.hub.broker.has_journal() && spec.rule.correlation.is_none() && replaced.is_some_and(is_private);
+        spec.feeding.take().or_else(|| goes_on.then(Box::default))
+    }
+
+    pub(super) fn check_feed(
+        &self,
+        feeding: Feeding,
+        subscriber: Subscriber,
+        (terms, replaced): (&Terms, Option<u32>),
+        edition: &Edition,
+    ) -> Result<Request, Failure> {
+        let broker = &self.hub.broker;
+        if let Some(key) = feeding.needs_journal.filter(|_| !broker.has_journal()) {
+            let message =
+                format!("`{key}` needs a journal, and this daemon has none; give it [journal] path, or --journal");
+            return Err(Failure::new(ErrorCode::NoJournal, message));
+        }
+        let since = feeding.since.as_ref().map(|since| since.resolve(Timestamp::now(), &edition.environment.zone));
+        let (after, latest) = (since.and_then(Result::ok), broker.order.lock().machine.seq());
+        if let Some(after) = after.filter(|&after| after > latest) {
+            let message =
+                format!("`since` is {}, and seq has only got to {}; is it from another epoch?", after.0, latest.0);
+            return Err(Failure::new(ErrorCode::BadRule, message));
+        }
+        let keeper = |source: &Source| match *source {
+            Source::Rule(rule) => edition.keeper(rule).map(|_| rule),
+            Source::Suppliers => {
+                Err(Failure::new(ErrorCode::BadRule, "`current` reads rules that have `keep_latest`, not `suppliers`"))
+            }
+        };
+        let rules = subscriber
+            .sifter()
+            .from
+            .iter()
+            .flatten()
+            .filter(|_| feeding.current)
+            .map(keeper)
+            .collect::<Result<_, _>>()?;
+        let sharing = match (&feeding.group, feeding.standby) {
+            (None, _) => Sharing::Alone,
+            (Some(_), true) => Sharing::Standby,
+            (Some(_), false) => Sharing::Shared,
+        };
+        let (worker, queue_bytes) = (terms.claim.worker, terms.options.queue_bytes);
+        let plan = Plan { subscriber, worker, sharing, queue_bytes, after, has_current: feeding.current };
+        if let Some(name) = feeding.name() {
+            self.hub.peek(|state| {
+                let leaving = replaced.and_then(|number| state.outlets.subscriptions[number as usize].tap());
+                broker.register.check(name, &plan, leaving)
+            })?;
+            broker.storage.iter().try_for_each(|storage| storage.log.check_room(terms.claim.lane, true))?;
+        }
+        Ok(Request { name: feeding.name().map(str::to_owned), plan, since: since.and_then(Result::err), rules })
+    }
+
+    /// Ends a subscription whose claim has passed to the one that replaces it. Returns the event
+    /// after which that goes on, if it `continues`.
+    pub(super) async fn make_way(&self, number: u32, continues: bool) -> Option<Seq> {
+        self.settle_feeds(&[number]).await;
+        let after = match self.subscription(number, |old| old.seat) {
+            Seat::Fed => self
+                .subscription(number, |old| old.tap().filter(|tap| continues && !tap.is_named()).map(Tap::hand_over)),
+            _ => Some(self.unseat_one(number).await),
+        };
+        self.hub.change(|state| state.outlets.end(number, GapReason::Unsubscribed));
+        after.filter(|_| continues)
+    }
+
+    /// `opening` is told the `seq` that it starts after, and how many current values there are.
+    pub(super) async fn subscribe_to_feed(
+        self,
+        request: Request,
+        mut terms: Terms,
+        replaced: Option<u32>,
+        opening: impl FnOnce(Seq, Option<usize>) -> Vec<u8>,
+    ) -> Result<(), Failure> {
+        let (id, claim, is_group) =
+            (request.plan.subscriber.id().clone(), terms.claim, request.plan.sharing != Sharing::Alone);
+        let (tap, current) = self.join(request, replaced).await.inspect_err(|_| self.hub.broker.release(&claim))?;
+        if is_group && self.hub.broker.has_journal() {
+            terms.options.overflow = Overflow::CatchUp;
+        }
+        let line = opening(tap.position(), current);
+        self.hub.change(|state| {
+            let number = state.outlets.add(self.index, id, terms);
+            state.outlets.accept(number, Output::Opening(line));
+            state.outlets.attach(number, tap, is_group);
+        });
+        Ok(())
+    }
+
+    async fn join(
+        &self,
+        Request { name, mut plan, since, rules }: Request,
+        replaced: Option<u32>,
+    ) -> Result<(Tap, Option<usize>), Failure> {
+        let broker = &self.hub.broker;
+        if let Some(number) = replaced {
+            let continued = self.make_way(number, broker.has_journal() && !plan.has_current).await;
+            plan.after = plan.after.or(continued);
+        }
+        if let Some(time) = since {
+            plan.after = Some(self.seq_before(time, plan.worker).await?);
+        }
+        let bell = (self.connection(|connection| connection.relay().courier()), plan.subscriber.id().clone());
+        let latest = broker.order.lock().machine.seq();
+        let tap = match &name {
+            Some(name) => broker.register.join(broker, (name, latest), plan, bell)?,
+            None => Tap::private(broker, plan, bell),
+        };
+        self.in_order_on(tap.feed.worker, |_| {}).await;
+        if name.is_some() {
+            broker.synced().await?;
+        }
+        if rules.is_empty() {
+            return Ok((tap, None));
+        }
+        let (mut view, order) = (View::default(), broker.order.lock());
+        rules.iter().filter_map(|&rule| order.machine.view(rule)).for_each(|own| view.join(own));
+        let (seq, count) = (order.machine.seq(), view.count);
+        drop(order);
+        tap.feed.show(view, seq);
+        Ok((tap, Some(count)))
+    }
+
+    /// The event after which those that have arrived from `time` on begin.
+    async fn seq_before(&self, time: Timestamp, worker: WorkerId) -> Result<Seq, Failure> {
+        let (broker, (sender, found)) = (&self.hub.broker, oneshot::channel());
+        let Some(storage) = &broker.storage else { return Ok(Seq(0)) };
+        let (_what_is_on_disk_will_do, shelf) = (broker.synced().await, storage.shelf.clone());
+        broker.readers.send(broker, worker, move |desk| drop(sender.send(shelf.seq_before(time, &mut desk.buffer))));
+        let found = found.await.expect("a reader outlives its jobs");
+        found.map_err(|error| Failure::new(ErrorCode::Storage, format!("the journal cannot be read: {error}")))
+    }
+
+    /// Has `worker` do `step` once it has matched every event so far. It is told the last one.
+    async fn in_order_on(&self, worker: WorkerId, step: impl FnOnce(Seq) + Send + 'static) {
+        self.send(worker, |hub, receipt| {
+            hub.enqueue(move |_, _, (seq, _)| {
+                step(seq);
+                drop(receipt);
+            });
+        })
+        .await;
+    }
+
+    /// Has the feeds of these subscriptions take in every event so far.
+    pub(super) async fn settle_feeds(&self, numbers: &[u32]) {
+        if self.connection(|connection| connection.census.fed == 0) {
+            return;
+        }
+        let mut feeds: Vec<Arc<Feed>> = numbers.iter().filter_map(|&number| self.feed(number)).collect();
+        feeds.sort_by_key(|feed| feed.worker);
+        for together in feeds.chunk_by(|left, right| left.worker == right.worker).map(<[_]>::to_vec) {
+            self.in_order_on(together[0].worker, move |seq| together.iter().for_each(|feed| feed.pass(seq))).await;
+        }
+    }
+
+    pub(super) async fn catch_up_feeds(&self) {
+        if self.connection(|connection| connection.census.fed > 0) {
+            Box::pin(self.settle_feeds(&self.numbers())).await;
+        }
+    }
+}

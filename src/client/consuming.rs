@@ -1,0 +1,66 @@
+//! Acknowledging, pulling, durables and current values.
+
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{Client, ClientError, Durable};
+use crate::Event;
+use crate::protocol::Got;
+
+/// Over UDP a longer wait would look like a lost command.
+const UDP_WAIT: Duration = Duration::from_millis(250);
+
+#[derive(Deserialize)]
+struct Pulled {
+    count: u64,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    durables: Vec<Durable>,
+}
+
+impl Client {
+    /// Acknowledges the deliveries of a durable or a group, up to the one that has `seq`.
+    pub async fn ack(&mut self, id: &str, seq: u64) -> Result<(), ClientError> {
+        self.command::<IgnoredAny>("ACK", &json!({"id": id, "seq": seq}).to_string()).await.map(drop)
+    }
+
+    /// Asks a subscription that has `pull` for up to `max` deliveries, and waits this long for the
+    /// first, an hour at most. Tells how many there are for [`next`](Self::next).
+    pub async fn pull(&mut self, id: &str, max: usize, wait: Duration) -> Result<u64, ClientError> {
+        let (began, longest) = (Instant::now(), if self.is_udp() { UDP_WAIT } else { wait });
+        loop {
+            let left = wait.saturating_sub(began.elapsed());
+            let arguments = json!({"id": id, "max": max, "wait": format!("{}us", left.min(longest).as_micros())});
+            let Pulled { count } = self.command("PULL", &arguments.to_string()).await?;
+            if count > 0 || left <= longest {
+                return Ok(count);
+            }
+        }
+    }
+
+    /// The latest output for one key of a rule that has `keep_latest`. `key` has a value for each
+    /// of the rule's `by` fields.
+    pub async fn get(&mut self, rule: &str, key: &[&str]) -> Result<Option<Event>, ClientError> {
+        let event = self.latest(rule, key).await?.event.map(|event| Event::parse(event.get())).transpose();
+        event.map_err(|error| ClientError::Protocol(error.to_string()))
+    }
+
+    pub(crate) async fn latest(&mut self, rule: &str, key: &[&str]) -> Result<Got, ClientError> {
+        self.command("LATEST", &json!({"rule": rule, "key": key}).to_string()).await
+    }
+
+    /// The daemon's durables, by name.
+    pub async fn durables(&mut self) -> Result<Vec<Durable>, ClientError> {
+        self.command("DURABLES", "").await.map(|Listed { durables }| durables)
+    }
+
+    /// Deletes a durable. Whoever is subscribed to it gets a notice, and nothing more.
+    pub async fn forget(&mut self, durable: &str) -> Result<(), ClientError> {
+        self.command::<IgnoredAny>("FORGET", &json!({"durable": durable}).to_string()).await.map(drop)
+    }
+}

@@ -1,0 +1,140 @@
+//! Keeps the events that a daemon with a journal has not confirmed, and sends them again on a new
+//! connection, from where the daemon says that it has got.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{Client, ClientError, ClientOptions};
+use crate::protocol::{Address, Greeting, Synced};
+
+/// With this much unconfirmed, the next event waits for a `SYNC`.
+const MOST_BYTES: usize = 16 << 20;
+const RETRIES: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(1)];
+
+pub(super) struct Outbox {
+    address: Address,
+    /// They name the stream.
+    options: ClientOptions,
+    /// Whole lines.
+    text: Vec<u8>,
+    /// Counts of the stream's lines: those before `text`, and those in it.
+    confirmed: u64,
+    unconfirmed: u64,
+    /// The stream's lines, and the rejected among them: before this client, and before this connection.
+    first: [u64; 2],
+    earlier: [u64; 2],
+}
+
+pub(super) fn new_stream() -> String {
+    let word = || RandomState::new().hash_one((std::time::SystemTime::now(), std::process::id()));
+    format!("{:016x}{:016x}", word(), word())
+}
+
+fn counts(greeting: &Greeting) -> [u64; 2] {
+    [greeting.taken, greeting.rejected].map(Option::unwrap_or_default)
+}
+
+impl Outbox {
+    pub(super) fn new(address: Address, options: ClientOptions, greeting: &Greeting) -> Self {
+        let first = counts(greeting);
+        Self { address, options, text: Vec::new(), confirmed: first[0], unconfirmed: 0, first, earlier: first }
+    }
+
+    /// How many lines the stream had before this client.
+    pub(super) fn taken(&self) -> u64 {
+        self.first[0]
+    }
+
+    /// This client's events on earlier connections: all, and the rejected ones.
+    pub(super) fn before_connection(&self) -> [u64; 2] {
+        [0, 1].map(|kind| self.earlier[kind].saturating_sub(self.first[kind]))
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.text.len() >= MOST_BYTES
+    }
+
+    #[inline]
+    pub(super) fn keep(&mut self, json: &[u8]) {
+        self.text.extend_from_slice(json);
+        self.text.push(b'\n');
+        self.unconfirmed += 1;
+    }
+
+    /// Drops the lines up to this count. `None` if it has no such line.
+    fn confirm(&mut self, lines: u64) -> Option<()> {
+        let count = lines.checked_sub(self.confirmed).filter(|&count| count <= self.unconfirmed)?;
+        let bytes = match count {
+            0 => 0,
+            _ if count == self.unconfirmed => self.text.len(),
+            _ => memchr::memchr_iter(b'\n', &self.text).nth(count as usize - 1)? + 1,
+        };
+        self.text.drain(..bytes);
+        (self.confirmed, self.unconfirmed) = (lines, self.unconfirmed - count);
+        Some(())
+    }
+}
+
+impl Client {
+    /// Sends `SYNC`, on a new connection if need be. The totals are over all of this client's.
+    pub(super) async fn confirm(&mut self) -> Result<Synced, ClientError> {
+        let mut synced: Synced = loop {
+            match self.command("SYNC", "").await {
+                Ok(synced) => break synced,
+                Err(error) => self.reconnect(error).await?,
+            }
+        };
+        if let Some(outbox) = &mut self.outbox {
+            outbox.confirm(outbox.confirmed + outbox.unconfirmed);
+            let [events, rejected] = outbox.before_connection();
+            (synced.accepted, synced.rejected) =
+                (synced.accepted + events.saturating_sub(rejected), synced.rejected + rejected);
+        }
+        Ok(synced)
+    }
+
+    /// Queues on a new connection what the daemon has not taken. Fails with `error` if that cannot
+    /// mend it: subscriptions, for one, would be lost.
+    pub(super) async fn reconnect(&mut self, error: ClientError) -> Result<(), ClientError> {
+        let is_broken = matches!(error, ClientError::Io(_) | ClientError::Closed) && !self.has_subscribed;
+        let has_published = |outbox: &&mut Outbox| outbox.confirmed + outbox.unconfirmed > outbox.taken();
+        let Some(outbox) = self.outbox.as_mut().filter(has_published).filter(|_| is_broken) else { return Err(error) };
+        let (began, mut delay) = (Instant::now(), RETRIES[0]);
+        let fresh = loop {
+            let Some(left) = outbox.options.patience().checked_sub(began.elapsed()) else { return Err(error) };
+            match tokio::time::timeout(left, Self::open(&outbox.address, &outbox.options)).await {
+                Ok(Ok(fresh)) => break fresh,
+                Ok(Err(ClientError::Refused { code, message })) if code != "limit" && code != "storage" => {
+                    return Err(ClientError::Refused { code, message });
+                }
+                _ => sleep(delay.min(left)).await,
+            }
+            delay = RETRIES[1].min(2 * delay);
+        };
+        let is_same = |(new, old): &(&Greeting, &Greeting)| new.epoch == old.epoch;
+        let Some((greeting, _)) = fresh.greeting.as_ref().zip(self.greeting.as_ref()).filter(is_same) else {
+            return Err(error);
+        };
+        let earlier = counts(greeting);
+        outbox.confirm(earlier[0]).ok_or_else(|| {
+            ClientError::Protocol(format!(
+                "it has {} lines of the stream, and had confirmed {}",
+                earlier[0], outbox.confirmed
+            ))
+        })?;
+        outbox.earlier = earlier;
+        // Those that were not taken are sent, and so reported, again.
+        let [taken, _] = outbox.before_connection();
+        self.rejections.retain(|rejection| rejection.event <= taken);
+        let (outbox, rejections) = (self.outbox.take(), std::mem::take(&mut self.rejections));
+        *self = fresh;
+        if let Some(outbox) = &outbox {
+            self.lines += outbox.unconfirmed;
+            outbox.text.strip_suffix(b"\n").map(|lines| self.channel.queue(&[lines]));
+        }
+        (self.outbox, self.rejections) = (outbox, rejections);
+        Ok(())
+    }
+}
