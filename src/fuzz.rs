@@ -7,7 +7,8 @@ use jiff::tz::TimeZone;
 
 use crate::Config;
 use crate::config::SourceFile;
-use crate::engine::{Filter, Router};
+use crate::engine::{Filter, Machine, Router, definition};
+use crate::event::codec::Decoder;
 use crate::event::syslog::{SyslogParser, Years};
 use crate::event::{Context, EventBuffer, EventLimits, Timestamp, Value};
 use crate::expr::{self, Bindings, List, MatchBindings, Subject, Template, Vocabulary};
@@ -195,6 +196,35 @@ pub(crate) fn read_file(data: &[u8], piece: usize, format: Option<Format>) -> Ve
     found
 }
 
+/// A segment is read as events and gaps in order, whatever is in it.
+pub fn journal(data: &[u8]) {
+    crate::journal::forgery::read_forged(data);
+}
+
+/// A part of a snapshot is restored or refused, whichever shape it is for.
+pub fn snapshot(data: &[u8]) {
+    static CONFIG: std::sync::LazyLock<Config> = std::sync::LazyLock::new(|| {
+        let shapes = [
+            "sequence = ['a', 'b']",
+            "sequence = [{ where = 'a', as = 'p' }, 'n > $p.n']",
+            "all = ['a', 'b']",
+            "count = 3\nsuppress = '1s'",
+            "count = 3\ndistinct = 'n'",
+            "holds = 'a'",
+            "silence = '1s'\ntime_field = 't'",
+            "summarize = '1s'\nemit.n = '{sum(n)}'",
+            "changed = 'n'",
+        ];
+        let rule = |(number, shape)| format!("[[rule]]\nname = 'r{number}'\nby = 'k'\nkeep_latest = true\n{shape}\n");
+        Config::from_toml(&shapes.iter().enumerate().map(rule).collect::<String>()).expect("the rules are valid")
+    });
+    let mut machine = Machine::new(&CONFIG.rules, CONFIG.environment.clone(), CONFIG.lanes.names(), CONFIG.bounds());
+    if machine.restore(&mut Decoder::with_lanes(data, &[CONFIG.lanes.normal()])).is_ok() {
+        machine.finish_restoring();
+    }
+    drop(definition::decode(data));
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -261,6 +291,12 @@ mod tests {
             super::template(&template);
             super::list(&list);
             super::rule(&rule);
+        }
+
+        #[test]
+        fn forged_records_are_read_or_refused(data in prop::collection::vec(prop_oneof![9 => 0..4_u8, 2 => 0..12_u8, 1 => any::<u8>()], 0..60)) {
+            super::journal(&data);
+            super::snapshot(&data);
         }
 
         #[test]

@@ -34,6 +34,11 @@ impl Blocks {
         Self::new(kind, topic, events::plain(topic, 4 * HOSTS))
     }
 
+    /// For a server that passes them on under another topic.
+    pub fn delivered_as(self, topic: &'static str) -> Self {
+        Self { topic, ..self }
+    }
+
     pub fn events(&self) -> u64 {
         (self.blocks.len() * BLOCK) as u64
     }

@@ -8,6 +8,7 @@ mod costly;
 mod echo;
 mod events;
 mod flood;
+mod journal;
 mod latencies;
 mod load;
 mod plot;

@@ -31,9 +31,15 @@ pub struct Server {
     pub kind: Kind,
     pub port: u16,
     process: Child,
+    command: Command,
     /// The configuration, less what a workload adds.
     settings: String,
     folder: TempDir,
+}
+
+/// Beside the build, since the system's temporary folder may be in memory.
+pub fn on_disk() -> Result<TempDir> {
+    Ok(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?)
 }
 
 /// Debian keeps two of the servers in a folder that is not on a user's path.
@@ -96,7 +102,7 @@ impl Contestant {
     pub fn start(self, more: &str) -> Result<Server> {
         let Self { kind, realtime } = self;
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let folder = tempfile::tempdir()?;
+        let folder = on_disk()?;
         let (file, mut settings) = (folder.path().join(SETTINGS_FILE), kind.settings(port));
         if kind == Kind::Harken {
             settings += &format!("[lane.high]\nrealtime = {realtime}\n");
@@ -114,14 +120,8 @@ impl Contestant {
             command.args(["-f", "50"]).arg(&program);
         }
         command.args(arguments).arg(file).current_dir(folder.path()).stdout(Stdio::null()).stderr(Stdio::null());
-        let mut server = Server { kind, port, process: command.spawn()?, settings, folder };
-        let deadline = Instant::now() + Duration::from_secs(10);
-        while TcpStream::connect(("127.0.0.1", port)).is_err() {
-            if server.process.try_wait()?.is_some() || Instant::now() > deadline {
-                return Err(format!("{} did not start", self.name()).into());
-            }
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        let mut server = Server { kind, port, process: command.spawn()?, command, settings, folder };
+        server.await_port()?;
         if realtime && kind == Kind::Harken && server.status()?["lanes"][0]["realtime"] != true {
             return Err("harken was refused real-time priority".into());
         }
@@ -133,6 +133,32 @@ impl Server {
     /// At ordinary priority.
     pub fn start(kind: Kind, more: &str) -> Result<Self> {
         kind.ordinary().start(more)
+    }
+
+    fn await_port(&mut self) -> Result<()> {
+        let deadline = Instant::now() + Duration::from_secs(10);
+        while TcpStream::connect(("127.0.0.1", self.port)).is_err() {
+            if self.process.try_wait()?.is_some() || Instant::now() > deadline {
+                return Err(format!("{} did not start", self.kind.name()).into());
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok(())
+    }
+
+    /// As `kill -9`.
+    pub fn kill(&mut self) -> Result<()> {
+        Ok(self.process.kill().and_then(|()| self.process.wait()).map(drop)?)
+    }
+
+    pub fn start_again(&mut self) -> Result<()> {
+        self.process = self.command.spawn()?;
+        self.await_port()
+    }
+
+    /// Its working folder.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     /// Replaces what was added to the configuration, for a reload to find.
@@ -174,6 +200,6 @@ fn figure(status: &str, key: &str) -> f64 {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _gone_either_way = self.process.kill().and_then(|()| self.process.wait());
+        let _gone_either_way = self.kill();
     }
 }

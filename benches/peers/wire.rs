@@ -14,7 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// How harken's reply to `SUB` begins.
 pub const SUBSCRIBED: &str = r#"{"ok":"SUB""#;
 
-fn resp(words: &[&str]) -> Vec<u8> {
+pub fn resp(words: &[&str]) -> Vec<u8> {
     let words: String = words.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())).collect();
     format!("*{}\r\n{words}", words.matches("\r\n").count() / 2).into_bytes()
 }
@@ -102,7 +102,7 @@ impl Server {
         let mut stream = connect(self.port)?;
         let id = format!("load-{}", CLIENTS.fetch_add(1, Ordering::Relaxed));
         let (request, reply): (Vec<u8>, &[u8]) = match self.kind {
-            Kind::Harken => (format!("HELLO {{\"lane\":\"{lane}\"}}\n").into(), b"}}\n"),
+            Kind::Harken => (format!("HELLO {{\"lane\":\"{lane}\"}}\n").into(), b"}\n"),
             Kind::Nats => {
                 (b"CONNECT {\"verbose\":false,\"pedantic\":false,\"echo\":false}\r\nPING\r\n".into(), b"PONG\r\n")
             }

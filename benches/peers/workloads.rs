@@ -13,7 +13,7 @@ use crate::report::Figures;
 use crate::runs::Target::{AtLeast, AtMost};
 use crate::servers::{Kind, Server};
 use crate::settings::Settings;
-use crate::{Result, budget, chores, costly, echo, flood, wire};
+use crate::{Result, budget, chores, costly, echo, flood, journal, wire};
 
 const HARKEN: &str = "harken";
 const CROWDED: &str = "harken, 100,000 subscriptions";
@@ -21,7 +21,7 @@ const SEQUENCE: &str = "harken, sequence";
 const HARDER: &str = "harken, harder sequence";
 const CROWD: usize = 100_000;
 const IDLE_CONNECTIONS: usize = 10_000;
-const RULE: &str = r#"
+pub const RULE: &str = r#"
 [[rule]]
 name = "cycle"
 by = "id"
@@ -53,6 +53,14 @@ pub enum Workload {
     Costly,
     /// The RTEC experiment: events that a second client sends back
     Echo,
+    /// One supplier and one consumer with a journal, and catching up from it
+    Stored,
+    /// SYNC after every 100 events
+    Synced,
+    /// A restart after kill -9, with a full journal and 100,000 keys
+    Restart,
+    /// Urgent events while the journal takes snapshots
+    Snapshots,
     /// Memory and wake-ups without traffic
     Idle,
 }
@@ -71,6 +79,10 @@ impl Workload {
             Self::Budget => budget::run(settings),
             Self::Costly => costly::run(settings),
             Self::Echo => echo::run(settings),
+            Self::Stored => journal::stored(settings),
+            Self::Synced => journal::synced(settings),
+            Self::Restart => journal::restart(settings),
+            Self::Snapshots => journal::snapshots(settings),
             Self::Idle => settings.idle(),
         }
     }
@@ -82,12 +94,12 @@ impl Settings {
         (0..self.rounds).flat_map(|_| self.kinds())
     }
 
-    fn load<'a>(&self, blocks: &'a Blocks, consumers: usize) -> Load<'a> {
+    pub fn load<'a>(&self, blocks: &'a Blocks, consumers: usize) -> Load<'a> {
         Load { consumers, ..Load::single(blocks, "normal", self.window) }
     }
 
     /// In millions a second.
-    fn rate(&self, server: &Server, load: Load<'_>) -> Result<f64> {
+    pub fn rate(&self, server: &Server, load: Load<'_>) -> Result<f64> {
         let wait = || {
             std::thread::sleep(self.length);
             Ok(())
@@ -95,7 +107,7 @@ impl Settings {
         Ok(load.run(server, wait)?.0.rate / 1e6)
     }
 
-    fn plain_rate(&self, kind: Kind, consumers: usize) -> Result<f64> {
+    pub fn plain_rate(&self, kind: Kind, consumers: usize) -> Result<f64> {
         self.rate(&Server::start(kind, "")?, self.load(&Blocks::plain(kind, BULK), consumers))
     }
 

@@ -157,6 +157,11 @@ impl Lease {
         Some(advance(&self.stream.key, count))
     }
 
+    /// Its connection adds no more.
+    pub(super) fn give_up(&self) {
+        self.stream.progress.lock().holder.take_if(|holder| holder.connection == self.connection);
+    }
+
     /// Its connection is now served there. False if it has been shut out.
     pub(super) fn follow(&self, holder: Holder) -> bool {
         let mut progress = self.stream.progress.lock();
@@ -166,10 +171,8 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut progress = self.stream.progress.lock();
-        progress.holder.take_if(|holder| holder.connection == self.connection);
-        let is_unused = progress.count.lines == 0;
-        drop(progress);
+        self.give_up();
+        let is_unused = self.stream.progress.lock().count.lines == 0;
         let mut table = self.table.lock();
         // A stream that has had no line is as good as none, unless somebody else has opened it.
         if is_unused && Arc::strong_count(&self.stream) == 2 && self.stream.progress.lock().count.lines == 0 {

@@ -124,11 +124,6 @@ impl Sender {
 
     async fn sync(&mut self) -> Outcome {
         let synced = self.client.sync().await.map_err(|error| self.interrupted(&error))?;
-        // After those, the input would be stored with a hole in it.
-        if let Some(refusal) = synced.rejections.iter().find(|rejection| rejection.code == "storage") {
-            return Err(self
-                .interrupted(&ClientError::Refused { code: refusal.code.clone(), message: refusal.message.clone() }));
-        }
         for rejection in &synced.rejections {
             let index = rejection.event.checked_sub(self.confirmed + 1).and_then(|index| usize::try_from(index).ok());
             // Once a datagram is lost, the daemon counts lines differently.

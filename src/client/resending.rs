@@ -106,7 +106,7 @@ impl Client {
             let Some(left) = outbox.options.patience().checked_sub(began.elapsed()) else { return Err(error) };
             match tokio::time::timeout(left, Self::open(&outbox.address, &outbox.options)).await {
                 Ok(Ok(fresh)) => break fresh,
-                Ok(Err(ClientError::Refused { code, message })) if code != "limit" && code != "storage" => {
+                Ok(Err(ClientError::Refused { code, message })) if code != "limit" => {
                     return Err(ClientError::Refused { code, message });
                 }
                 _ => sleep(delay.min(left)).await,

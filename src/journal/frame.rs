@@ -88,6 +88,12 @@ impl Frames {
         head[27..31].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
     }
 
+    /// Of the first frame.
+    #[cfg(any(test, fuzzing))]
+    pub(super) fn relabel(&mut self, kind: u8, events: u8) {
+        (self.bytes[24], self.bytes[26]) = (kind, events);
+    }
+
     pub(super) fn len(&self) -> usize {
         self.bytes.len()
     }

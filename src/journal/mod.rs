@@ -5,6 +5,8 @@
 
 mod appender;
 mod disk;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod forgery;
 mod frame;
 mod history;
 mod names;

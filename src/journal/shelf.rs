@@ -130,6 +130,10 @@ impl Shelf {
             let next = self.segment_from(place.number + 1);
             let segment = self.segment_from(place.number).filter(|found| found.number == place.number);
             let file = segment.map(|segment| self.open(&segment.name())).transpose()?.flatten();
+            if file.is_none() && next.is_some() {
+                // The oldest, if it has been deleted by hand, is as good as past retention.
+                self.contents.lock().segments.pop_front_if(|first| first.number == place.number);
+            }
             if place.number < self.first().number {
                 return Ok(Halt::Overtaken);
             }
@@ -177,10 +181,14 @@ impl Shelf {
             doomed.extend(segments.pop_front());
         }
         drop(contents);
-        for segment in doomed {
-            self.disk
-                .remove(&segment.name())
-                .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+        for (removed, segment) in doomed.iter().enumerate() {
+            if let Some(error) =
+                self.disk.remove(&segment.name()).err().filter(|error| error.kind() != io::ErrorKind::NotFound)
+            {
+                // One that is skipped would leave a hole behind it, which looks like damage.
+                doomed[removed..].iter().rev().for_each(|&kept| self.contents.lock().segments.push_front(kept));
+                return Err(error);
+            }
         }
         Ok(expiry)
     }

@@ -51,6 +51,7 @@ impl State {
     }
 
     /// Each sector that was not synced is written, or not. So are the length and the names.
+    #[cfg(test)]
     pub(crate) fn cut_power(&mut self) {
         let lucky_percent = [0, 50, 90, 100][self.below(4) as usize];
         for mut file in std::mem::take(&mut self.files) {
@@ -76,6 +77,7 @@ impl State {
     }
 
     /// For harm that comes to a file later.
+    #[cfg(test)]
     pub(crate) fn file(&mut self, name: &str) -> &mut Vec<u8> {
         &mut self.files[self.names[name]].cached
     }

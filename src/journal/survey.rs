@@ -42,7 +42,13 @@ impl Summary {
         };
         let (snapshots, mut from) = (shelf.snapshots()?, shelf.beginning().0);
         for &number in &snapshots {
-            if shelf.read_snapshot(number, |record| Ok(note(record)))?.is_ok() {
+            if shelf
+                .read_snapshot(number, |record| {
+                    note(record);
+                    Ok(())
+                })?
+                .is_ok()
+            {
                 from = from.max(number);
                 break;
             }

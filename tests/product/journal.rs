@@ -122,10 +122,8 @@ fn damaged_snapshots_are_made_up_for_by_the_segments() {
 fn limit_files(daemon: &Daemon, bytes: libc::rlim_t) {
     let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: the limit outlives the call.
-    assert_eq!(
-        unsafe { libc::prlimit(daemon.process.id() as i32, libc::RLIMIT_FSIZE, &limit, std::ptr::null_mut()) },
-        0
-    );
+    let result = unsafe { libc::prlimit(daemon.process.id() as i32, libc::RLIMIT_FSIZE, &limit, std::ptr::null_mut()) };
+    assert_eq!(result, 0);
 }
 
 #[test]
@@ -154,6 +152,32 @@ fn a_full_disk_refuses_events_until_there_is_room() {
     assert_eq!(pick(&supplier.publish(counted(22..=22)), "accepted rejected"), json!([22, 1]));
     daemon.bounce("KILL");
     assert_eq!(numbers(&daemon.consumer("tcp", json!({"since": 0})).drain()), Vec::from_iter(1..=22));
+}
+
+#[test]
+fn a_stream_that_meets_a_full_disk_can_be_resumed_without_a_hole() {
+    let (daemon, input) = (settled(""), numbered(1..=20_000));
+    limit_files(&daemon, 100_000);
+    assert_contains(&daemon.run("tcp", &["pub", "--stream", "s"], &input).expect(1).stderr, "(storage)");
+    limit_files(&daemon, libc::RLIM_INFINITY);
+    daemon.status_when(|status| status["journal"]["fault"].is_null());
+    daemon.run("tcp", &["pub", "--stream", "s"], &input).expect(0);
+    assert!(journal(&daemon, &["export"]).stdout == input);
+}
+
+#[test]
+fn the_oldest_segments_can_be_deleted_by_hand_to_make_room() {
+    let daemon = settled("max_size = '16MiB'");
+    daemon.publish(numbered(1..=3000));
+    let segments = files(&daemon.folder.path("journal"))
+        .into_keys()
+        .filter(|path| path.extension().is_some_and(|end| end == "segment"));
+    segments.take(2).for_each(|path| std::fs::remove_file(path).unwrap());
+    let lines = daemon.consumer("tcp", json!({"since": 0})).drain();
+    assert_eq!(
+        (&lines[0]["gap"]["reason"], &lines[1]["seq"]),
+        (&json!("retention"), &json!(3001 - numbers(&lines).len()))
+    );
 }
 
 #[test]
@@ -198,4 +222,45 @@ fn a_copy_of_the_folder_is_a_back_up_and_without_its_epoch_starts_a_new_one() {
     assert_eq!(daemon.connect().ask(format!("SUB {}", json!({"since": 5, "epoch": epoch})))["error"], "wrong_epoch");
     let lines = daemon.consumer("tcp", json!({"since": 0})).drain();
     assert_eq!((numbers(&lines), &lines[3]["event"]["events"][0]["n"]), (vec![1, 6], &json!(1)));
+}
+
+#[test]
+fn a_journal_of_format_1_opens_whole() {
+    let mut daemon = Daemon::start("");
+    daemon.stop("TERM");
+    std::fs::create_dir(daemon.folder.path("journal")).unwrap();
+    for (path, bytes) in files(project_path("tests/journals/format-1/journal").to_str().unwrap()) {
+        daemon.folder.write(&format!("journal/{}", path.file_name().unwrap().display()), bytes);
+    }
+    daemon.folder.write("tanks.txt", project_file("tests/journals/format-1/tanks.txt"));
+    daemon.rewrite(&project_file("tests/journals/format-1/rules.toml"));
+    daemon.restart();
+    assert!(!daemon.log().contains("ERROR"), "{}", daemon.log());
+    let mut supplier = daemon.connect();
+    assert_eq!(
+        pick(&supplier.ok(r#"HELLO {"name":"old","stream":"s"}"#), "epoch taken rejected"),
+        json!(["123fdfde401e", 3, 1])
+    );
+    assert_eq!(supplier.ok(r#"LATEST {"rule":"latest","key":"a"}"#)["event"]["n"], 2);
+    assert_contains(&supplier.ok(r#"EXPLAIN {"rule":"summarize"}"#).to_string(), "2 events");
+    assert_contains(&supplier.ok(r#"EXPLAIN {"rule":"silence"}"#).to_string(), "waits for its next event");
+    supplier.publish(r#"{"k":"a","n":3}"#);
+    let lines = daemon.consumer("tcp", json!({"durable": "d", "meta": true})).drain();
+    let expected = json!([
+        [null, "holds", 1, null],
+        [null, "suppress", 1, null],
+        ["old", null, null, null],
+        [null, null, null, "crash"],
+        ["old", null, null, null],
+        [null, "sequence", 3, null],
+        [null, "linked", 3, null],
+        [null, "all", 3, null],
+        [null, "count", 3, null],
+        [null, "distinct", 3, null],
+        [null, "own-time", 3, null],
+        [null, "holds", 1, null],
+        [null, "changed", 2, null],
+    ]);
+    assert_eq!(table(&lines, "supplier event/rule event/count gap/reason"), expected);
+    assert_eq!(pick(&lines[5]["event"], "total who peer events/0/n"), json!([6, "é", "127.0.0.1", 1]));
 }

@@ -36,6 +36,8 @@ pub(crate) enum CloseReason {
     Shutdown,
     /// Another connection has taken its stream over.
     Superseded,
+    /// The journal has refused an event of its stream, which must be sent again before any later one.
+    Storage,
 }
 
 impl CloseReason {
@@ -49,6 +51,7 @@ impl CloseReason {
             Self::Memory => "memory",
             Self::Shutdown => "shutdown",
             Self::Superseded => "superseded",
+            Self::Storage => "storage",
         }
     }
 }

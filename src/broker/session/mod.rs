@@ -148,9 +148,26 @@ impl Session {
         }
     }
 
-    /// What a connection is told whose stream another has taken over.
-    pub(crate) fn superseded() -> Failure {
-        Failure::new(ErrorCode::Superseded, "another connection has taken this stream over")
+    /// For an event that the journal cannot take. A stream ends there, so that it has no hole, and
+    /// then this is true.
+    pub(crate) fn break_stream(&mut self) -> bool {
+        let has_stream = self.own.inlet.lease.as_ref().inspect(|lease| lease.give_up()).is_some();
+        has_stream.then(|| self.connection(|connection| connection.condemn(CloseReason::Storage))).is_some()
+    }
+
+    /// Why its stream takes no more, if it does not.
+    pub(crate) fn stream_failure(&self) -> Option<Failure> {
+        match self.verdict()? {
+            CloseReason::Superseded => {
+                Some(Failure::new(ErrorCode::Superseded, "another connection has taken this stream over"))
+            }
+            CloseReason::Storage => {
+                let passed =
+                    || Failure::new(ErrorCode::Storage, "the journal could not be written; send on from `taken`");
+                Some(self.own.inlet.check_storage(&self.hub).err().unwrap_or_else(passed))
+            }
+            _ => None,
+        }
     }
 
     /// A last line without a break may be one that a crash has cut short. So if that is rejected, it
@@ -240,12 +257,10 @@ impl Session {
     /// Before it ends, all earlier events are on disk, and whatever this connection's subscriptions get
     /// of them is queued.
     pub(crate) fn sync(&self) -> impl Future<Output = Result<Synced, Failure>> + use<> {
-        let (port, is_shut_out) = (self.port(), self.verdict() == Some(CloseReason::Superseded));
+        let (port, failure) = (self.port(), self.stream_failure());
         let Traffic { accepted, rejected, .. } = self.connection(|connection| connection.traffic);
         async move {
-            if is_shut_out {
-                return Err(Self::superseded());
-            }
+            failure.map_or(Ok(()), Err)?;
             let seq = port.hub.in_order(|_, _, (seq, _)| seq).await;
             port.hub.broker.synced().await?;
             port.catch_up_elsewhere().await;

@@ -155,7 +155,8 @@ impl<'a> Daemon<'a> {
         let (sent, mut events) = (self.sent.replace_with(|sent| *sent + 1) + 1, EventBuffer::default());
         if self.below(2) == 0 {
             self.set_clock(sent as i64 * STEP - STEP / 10);
-            self.broker.do_slice([Chore::Fire, Chore::Note, Chore::Sweep][self.below(3) as usize], &Arc::default());
+            let chores = &[Chore::Fire, Chore::Note, Chore::Sweep][..=self.below(3) as usize];
+            chores.iter().for_each(|&chore| _ = self.broker.do_slice(chore, &Arc::default()));
         }
         self.set_clock(sent as i64 * STEP);
         self.world.borrow().slices[sent - 1]

@@ -14,7 +14,7 @@ pub(super) fn in_shape(rule: &Rule) -> Vec<Problem> {
     let Some(correlation) = rule.correlation.as_deref() else {
         let problem =
             |_| at("by", "`by` does nothing in a rule that is only a filter".to_owned()).hint("is the shape missing?");
-        return Vec::from_iter(rule.place("by").map(problem));
+        return Vec::from_iter(rule.place("by").filter(|_| rule.keeping.is_none()).map(problem));
     };
     let events: u32 = correlation.steps.iter().fold(0, |sum, step| sum.saturating_add(step.times));
     let unbounded = match correlation.shape {

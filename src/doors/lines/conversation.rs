@@ -197,6 +197,10 @@ impl Pass<'_> {
             match self.session.clearance() {
                 Ok(events) => self.cleared = events,
                 Err(Halt::Wait(wait)) => return Some(Pause::Event(json.to_vec(), wait)),
+                Err(Halt::Refused(_)) if self.session.break_stream() => {
+                    self.must_stop = true;
+                    return None;
+                }
                 Err(Halt::Refused(failure)) => {
                     self.reject(failure);
                     return None;

@@ -17,7 +17,7 @@ use super::encode;
 use super::pulse::{self, Pulse};
 use super::turns::{self, Carrier, Exit, Turn};
 use super::writer::{Writer, Written};
-use crate::broker::{CloseReason, Express, Hub, Packed, Phase, Round, Session, WorkerId};
+use crate::broker::{CloseReason, Express, Hub, Packed, Phase, Round, WorkerId};
 use crate::doors::desk::{Desk, with_desk};
 use crate::protocol::{GapReason, HEARTBEAT};
 use crate::sys::{self, Watched};
@@ -220,7 +220,7 @@ impl Stream {
         let session = &self.conversation.session;
         let last_line = match reason {
             CloseReason::Overflow => Some(encode::overflow()),
-            CloseReason::Superseded => Some(Session::superseded()),
+            CloseReason::Superseded | CloseReason::Storage => session.stream_failure(),
             CloseReason::Timeout => pulse::patience(self.conversation.heartbeat()).map(pulse::timeout),
             _ => None,
         };
