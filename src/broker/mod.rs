@@ -8,6 +8,7 @@
 //! then the log; the ledger, then a lane's costs.
 
 mod admission;
+mod chores;
 mod clock;
 mod dispatch;
 mod edition;
@@ -40,11 +41,11 @@ mod testing;
 mod throttle;
 mod timing;
 
+pub(crate) use chores::Chore;
 pub(crate) use edition::Edition;
 pub(crate) use hub::{Hub, Phase};
 pub(crate) use inlet::{Halt, Inlet};
 pub(crate) use memory::Charge;
-pub(crate) use order::Chore;
 pub(crate) use outlets::{CloseReason, Content, Label, Piece};
 pub(crate) use queue::Item;
 pub(crate) use record::{Run, SLICE_BYTES};

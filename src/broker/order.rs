@@ -1,7 +1,6 @@
 //! The ordered section: numbers events, runs the rules, and hands batches to the lanes.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use smallvec::SmallVec;
 
@@ -14,17 +13,13 @@ use super::interest::Interest;
 use super::record::{Pace, Parcel, Record};
 use super::storage::{Entry, Visit};
 use super::streams::Count;
-use super::{Broker, Hub, Throttle, WorkerId};
+use super::{Broker, Chore, Throttle, WorkerId};
 use crate::engine::{Arrival, Machine, RuleId, Source};
 use crate::event::{Context, EventBuffer, LaneId, Micros, Moment, Seq, Supplier, Timestamp};
 use crate::expr::Subject;
 
 /// Timer steps in one visit to the ordered section.
-const SLICE_STEPS: usize = 64;
-/// A lane with a budget leaves a crowd of timers to another for this long at a time.
-const RELIEF: Duration = Duration::from_millis(5);
-/// Timers for whose matches the journal has no room are tried again this much later.
-const HELD: Micros = Micros(20_000);
+pub(super) const SLICE_STEPS: usize = 64;
 /// Expired state is freed this much later, so that one wake-up frees many keys.
 pub(super) const SWEEP_DELAY: Micros = Micros(250_000);
 
@@ -32,23 +27,6 @@ pub(super) const SWEEP_DELAY: Micros = Micros(250_000);
 pub(super) type Interests = Arc<[Arc<Interest>]>;
 /// By worker: whether it gets the batches.
 pub(super) type Recipients = SmallVec<[bool; 16]>;
-
-/// Work that the passing of time causes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Chore {
-    /// Timers that report. For the most urgent lane.
-    Fire,
-    /// The same, for a lane that does not rest when that one's budget is spent.
-    Relieve,
-    /// Freeing expired state. For the least urgent.
-    Sweep,
-    /// Telling the journal the time, by which an outage is measured. For the same.
-    Note,
-}
-
-impl Chore {
-    pub(crate) const ALL: [Self; 4] = [Self::Fire, Self::Relieve, Self::Sweep, Self::Note];
-}
 
 /// Everything under the one lock.
 pub(super) struct Order {
@@ -61,7 +39,7 @@ pub(super) struct Order {
     /// By worker: how many transfers it has been handed and has not confirmed.
     transfers: Vec<usize>,
     /// By chore: the time for which it is waiting.
-    armed: [Option<Micros>; Chore::ALL.len()],
+    pub(super) armed: [Option<Micros>; Chore::ALL.len()],
     pub(super) longest_stall: Micros,
     /// All the time that the rules have taken.
     pub(super) busy: Micros,
@@ -116,14 +94,6 @@ impl Order {
         let mut interests = self.interests.to_vec();
         interests[worker.0] = interest;
         std::mem::replace(&mut self.interests, interests.into())
-    }
-
-    fn next(&self, chore: Chore) -> Option<Micros> {
-        match chore {
-            Chore::Fire | Chore::Relieve => self.machine.next_firing(),
-            Chore::Sweep => self.machine.next_sweep(),
-            Chore::Note => self.next_note(),
-        }
     }
 
     /// Ends a visit, begun at `now`, in which rules ran.
@@ -273,56 +243,6 @@ impl Broker {
         self.workers[to.0].wake.notify_one();
     }
 
-    /// The thread that does `chore`, if any has to.
-    pub(crate) fn owner(&self, chore: Chore) -> Option<WorkerId> {
-        let cores = |lane: LaneId| self.lanes[lane].budget.map_or(f64::INFINITY, |budget| budget.cores());
-        let roomiest = self.workers().min_by(|left, right| cores(right.1).total_cmp(&cores(left.1)));
-        match chore {
-            Chore::Fire => Some(WorkerId(0)),
-            Chore::Relieve => roomiest.map(|(worker, _)| worker).filter(|&worker| worker != WorkerId(0)),
-            Chore::Note if self.storage.is_none() => None,
-            Chore::Sweep | Chore::Note => self.workers().next_back().map(|(worker, _)| worker),
-        }
-    }
-
-    /// Does `chore` whenever it is due, on the thread of `hub`. Never returns.
-    pub(crate) async fn run(&self, chore: Chore, hub: &Hub) {
-        let (nobody, is_relieved) = (Arc::default(), chore == Chore::Fire && self.owner(Chore::Relieve).is_some());
-        loop {
-            let (next, now) = self.do_slice(chore, &nobody);
-            if next.is_some_and(|next| next < now) {
-                if is_relieved {
-                    tokio::time::sleep(RELIEF).await
-                } else {
-                    hub.take_turns().await
-                }
-                continue;
-            }
-            let due = next.map(|next| if chore == Chore::Sweep { next.plus(SWEEP_DELAY) } else { next });
-            tokio::select! {
-                () = self.chores[chore as usize].notified() => {}
-                () = self.watch.sleep_past(due) => {}
-            }
-        }
-    }
-
-    /// Returns when the chore's next timer is due, and the time now.
-    pub(super) fn do_slice(&self, chore: Chore, nobody: &Arc<Supplier>) -> (Option<Micros>, Micros) {
-        self.visit(|order, now, recipients| {
-            if chore != Chore::Sweep && self.storage.as_ref().is_some_and(|storage| storage.log.holds_timers()) {
-                return (Some(now.engine.plus(HELD)), now.engine);
-            }
-            match chore {
-                Chore::Fire | Chore::Relieve => self.fire(order, now, nobody, recipients),
-                Chore::Sweep => order.machine.sweep(now, SLICE_STEPS),
-                Chore::Note if order.next_note().is_some_and(|next| next < now.engine) => self.record_time(order, now),
-                Chore::Note => {}
-            }
-            order.armed[chore as usize] = order.next(chore);
-            (order.next(chore), now.engine)
-        })
-    }
-
     /// Has `change` give the order a new edition, once the old rules' timers have caught up, and
     /// tells every thread in its place. Returns the last `seq` before it.
     pub(super) fn change_edition(&self, mut change: impl FnMut(&mut Order, Moment)) -> Seq {
@@ -345,7 +265,7 @@ impl Broker {
     }
 
     /// Runs a slice of the timers that are due.
-    fn fire(&self, order: &mut Order, now: Moment, nobody: &Arc<Supplier>, recipients: &mut Recipients) {
+    pub(super) fn fire(&self, order: &mut Order, now: Moment, nobody: &Arc<Supplier>, recipients: &mut Recipients) {
         let (state, mut no_slice) = ((&mut order.draft, &order.interests), EventBuffer::default());
         let mut dispatch = Dispatch::new(self, state, recipients, (nobody, Pace::Free), now);
         order.machine.fire(now, SLICE_STEPS, &mut |published| dispatch.take(&published, &no_slice));
@@ -354,7 +274,7 @@ impl Broker {
     }
 
     /// Does `work` in the ordered section, then wakes the threads that it has handed something.
-    fn visit<T>(&self, work: impl FnOnce(&mut Order, Moment, &mut Recipients) -> T) -> T {
+    pub(super) fn visit<T>(&self, work: impl FnOnce(&mut Order, Moment, &mut Recipients) -> T) -> T {
         let mut recipients: Recipients = self.workers.iter().map(|_| false).collect();
         let mut order = self.order.lock();
         let now = order.clock.now();
@@ -364,24 +284,5 @@ impl Broker {
         self.wake(&mut recipients, |_| true);
         self.follow_up(&aftermath);
         outcome
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::testing::broker;
-    use super::*;
-
-    #[test]
-    fn timers_are_relieved_by_the_highest_lane_that_has_the_most_time() {
-        let budgets = |percents: &[u8]| {
-            let lanes = ["high", "normal", "low"].iter().zip(percents);
-            lanes.map(|(lane, percent)| format!("lane.{lane}.budget = '{percent}%'\n")).collect::<String>()
-        };
-        let relief = |percents: &[u8]| broker(&budgets(percents)).owner(Chore::Relieve).map(|worker| worker.0);
-        assert_eq!(
-            [&[][..], &[30], &[30, 90], &[30, 40, 40], &[30, 20, 30]].map(relief),
-            [None, Some(1), Some(2), Some(1), None]
-        );
     }
 }
