@@ -15,6 +15,11 @@ impl Broker {
         storage.log.sync().await.expect("the log answers every waiter")
     }
 
+    /// Fails while the journal cannot be written.
+    pub(super) fn check_writable(&self) -> Result<(), Failure> {
+        self.storage.as_ref().map_or(Ok(()), |storage| storage.log.check_room(self.lanes.normal(), true))
+    }
+
     fn needs_journal(&self) -> Result<(), Failure> {
         self.has_journal()
             .then_some(())
@@ -27,7 +32,7 @@ impl Broker {
 
     /// Deletes a durable, and waits until that is on disk.
     pub(crate) async fn forget(&self, name: &str) -> Result<(), Failure> {
-        self.needs_journal()?;
+        self.needs_journal().and_then(|()| self.check_writable())?;
         if !self.register.forget(self, name) {
             return Err(Failure::new(
                 ErrorCode::UnknownId,

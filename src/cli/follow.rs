@@ -79,6 +79,12 @@ impl<'a> Follower<'a> {
                     self.out.write_all(b"\n")?;
                     (self.position.seq, self.is_owing, left) = (delivery.seq, is_named, left - 1);
                 }
+                // A later acknowledgement would cover the datagrams that never came.
+                Ok(Message::Gap(gap)) if is_named && gap.seqs.is_none() => {
+                    self.say("datagrams were lost; asking for them again".to_owned())?;
+                    let _or_more_comes_again = self.acknowledge().await;
+                    self.reconnect().await?;
+                }
                 Ok(Message::Gap(gap)) => {
                     self.say(describe(&gap))?;
                     gap.seqs.inspect(|seqs| (self.position.seq, self.is_owing) = (*seqs.end(), is_named));

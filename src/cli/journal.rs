@@ -121,13 +121,14 @@ impl Export {
         let mut cursor = Cursor::after(archive.start(self.since.as_ref(), &zone)?);
         let (mut out, mut text, mut envelope) =
             (BufWriter::with_capacity(256 << 10, io::stdout().lock()), Vec::new(), Envelope::default());
-        let (mut written, mut is_damaged) = (Ok(()), false);
+        let (mut written, mut is_damaged, mut unseen) = (Ok(()), false, self.from.clone());
         envelope.address("journal");
         archive.shelf.read(&mut cursor, &mut Vec::new(), |passage| {
             text.clear();
             match passage {
                 Passage::Events { events, before, after } => {
-                    self.print(events, (before, after), &mut envelope, &mut text)
+                    unseen.retain(|name| name != "suppliers" && events.outputs.iter().all(|output| output.0 != name));
+                    self.print(events, (before, after), &mut envelope, &mut text);
                 }
                 Passage::Gap(gap) => {
                     is_damaged |= gap.reason == GapReason::Damaged;
@@ -143,6 +144,9 @@ impl Export {
             if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
         written.and_then(|()| out.flush())?;
+        unseen
+            .iter()
+            .for_each(|name| say(format!("warning: there is no output of a rule named `{}`", printable(name))));
         if is_damaged {
             Err(Exit::failed("the journal is damaged; all that can be read has been printed"))
         } else {

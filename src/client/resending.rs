@@ -99,8 +99,8 @@ impl Client {
     /// mend it: subscriptions, for one, would be lost.
     pub(super) async fn reconnect(&mut self, error: ClientError) -> Result<(), ClientError> {
         let is_broken = matches!(error, ClientError::Io(_) | ClientError::Closed) && !self.has_subscribed;
-        let has_published = |outbox: &&mut Outbox| outbox.confirmed + outbox.unconfirmed > outbox.taken();
-        let Some(outbox) = self.outbox.as_mut().filter(has_published).filter(|_| is_broken) else { return Err(error) };
+
+        let Some(outbox) = self.outbox.as_mut().filter(|_| is_broken) else { return Err(error) };
         let (began, mut delay) = (Instant::now(), RETRIES[0]);
         let fresh = loop {
             let Some(left) = outbox.options.patience().checked_sub(began.elapsed()) else { return Err(error) };

@@ -109,7 +109,8 @@ impl Listing {
                 bytes,
             });
         }
-        let epoch = read_line(disk, &listed, names::EPOCH)?.filter(|epoch| !epoch.is_empty());
+        let epoch = read_line(disk, &listed, names::EPOCH)?
+            .filter(|epoch| !epoch.is_empty() && epoch.bytes().all(|byte| byte.is_ascii_alphanumeric()));
         Ok(Self { has_format: format.is_some(), epoch, segments })
     }
 }
@@ -158,7 +159,10 @@ pub(crate) fn open(disk: Arc<dyn Disk>, new_epoch: String) -> Result<Opened, Ope
     }
     let epoch = match epoch.filter(|_| !segments.is_empty()) {
         Some(epoch) => epoch,
-        None => write_line(&*disk, names::EPOCH, &new_epoch).map(|()| new_epoch)?,
+        None => {
+            (!segments.is_empty()).then(|| tracing::warn!("the journal has no readable epoch, and takes a new one"));
+            write_line(&*disk, names::EPOCH, &new_epoch).map(|()| new_epoch)?
+        }
     };
     let access = if segments.is_empty() { Access::Create } else { Access::Write };
     let mut last = segments.pop_back().unwrap_or(Segment { number: 1, after: Mark::default(), bytes: 0 });

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use super::Disk;
 use super::disk::{Access, File};
 
+#[cfg(test)]
 const SECTOR_BYTES: usize = 512;
 
 #[derive(Clone, Default)]

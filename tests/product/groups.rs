@@ -126,3 +126,35 @@ fn members_must_agree_on_what_they_share() {
     first.ok(r#"SUB {"id":1,"group":"g"}"#);
     daemon.consumer("tcp", json!({"group": "g"}));
 }
+
+#[test]
+fn a_member_that_subscribes_again_keeps_its_place_and_its_share() {
+    for daemon in daemons() {
+        let spec = json!({"id": 1, "group": "g", "standby": true, "pull": true});
+        let (mut active, mut standby) = (daemon.consumer("tcp", &spec), daemon.consumer("tcp", &spec));
+        daemon.publish(counted(1..=4));
+        assert_eq!(active.pull(json!({"id": 1, "max": 2})).1, 2);
+        active.ok(format!("SUB {spec}"));
+        assert_eq!((standby.pull(json!({"id": 1})).1, numbers(&active.pull(json!({"id": 1})).0)), (0, vec![3, 4]));
+    }
+}
+
+#[test]
+fn without_a_journal_the_last_member_hears_of_all_that_the_group_had() {
+    let mut daemon = Daemon::start("");
+    let mut pulling = daemon.consumer("tcp", json!({"group": "a", "pull": true}));
+    let mut batching = daemon.consumer("tcp", json!({"group": "b", "batch": {"wait": "1h"}}));
+    daemon.publish(counted(1..=3));
+    daemon.stop("TERM");
+    assert_eq!(table(&pulling.rest(), "gap/lost gap/reason"), json!([[3, "shutdown"]]));
+    assert_eq!(numbers(&batching.rest()), [1, 2, 3]);
+}
+
+#[test]
+fn a_member_that_goes_while_its_pull_waits_has_left() {
+    let daemon = Daemon::journalled("");
+    for scheme in ["tcp", "unix"] {
+        drop(daemon.consumer(scheme, "{\"group\":\"g\",\"pull\":true}\nPULL {\"id\":1,\"wait\":\"1h\"}"));
+        wait_for("it to leave", || (daemon.connect().ok("DURABLES")["durables"][0]["consumers"] == 0).then_some(()));
+    }
+}

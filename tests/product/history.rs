@@ -197,3 +197,38 @@ fn sub_goes_on_through_a_restart() {
     assert_eq!(column(&finished.lines(), "n"), json!([2, 3, 4, 5, 6]));
     assert_says(&finished.stderr, &["going on after seq 3", "(crash)"]);
 }
+
+#[test]
+fn readers_that_do_not_read_stay_within_the_limit_on_memory() {
+    let daemon = Daemon::journalled("[limits]\nmemory = '32MiB'");
+    daemon.publish(counted(1..=50_000));
+    let mut live = daemon.consumer("tcp", json!({"select": "n"}));
+    let options = [r#""pull":true"#, r#""meta":true"#, r#""batch":{"max":1000000,"wait":"1h"}"#];
+    let mut stuck = daemon.connect();
+    stuck.write((0..300).map(|turn| format!("SUB {{\"since\":0,{}}}\n", options[turn % 3])).collect::<String>());
+    daemon.status_when(|status| status["lanes"][1]["subscriptions"] == 301);
+    // Its history is fetched in turn with all of theirs.
+    assert_eq!(daemon.consumer("tcp", json!({"since": 45_000})).drain().len(), 5000);
+    daemon.publish(counted(1..=100));
+    assert!(daemon.status()["memory_bytes"].as_u64().unwrap() < 28 << 20);
+    assert_eq!(numbers(&live.drain()).len(), 100);
+}
+
+#[test]
+fn a_replacement_keeps_the_queue_and_the_pause() {
+    let daemon = Daemon::journalled("");
+    let mut wire = daemon.consumer("tcp", json!({"id": 1}));
+    wire.ok(r#"PAUSE {"id":1}"#);
+    for (n, spec) in
+        (1..).zip([json!({"id": 1, "overflow": "catch-up"}), json!({"id": 1, "overflow": "catch-up", "lane": "low"})])
+    {
+        daemon.publish(counted(n..=n));
+        wire.ok(format!("SUB {spec}"));
+    }
+    assert_eq!(wire.drain(), [] as [Value; 0]);
+    wire.ok(r#"RESUME {"id":1}"#);
+    assert_eq!(Account::of(&wire.drain()).delivered, 2);
+    wire.ok(r#"SUB {"id":1,"count":2}"#);
+    daemon.publish(counted(3..=4));
+    assert_eq!(column(&wire.drain(), "event/count"), json!([2]));
+}

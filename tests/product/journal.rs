@@ -145,6 +145,12 @@ fn a_full_disk_refuses_events_until_there_is_room() {
         "warning: the journal cannot be written: File too large",
     );
     durable.ok("PING");
+    for command in [r#"SUB {"durable":"new"}"#, r#"FORGET {"durable":"d"}"#] {
+        assert_eq!(durable.ask(command)["error"], "storage");
+    }
+    durable.ack(19);
+    durable.ok(r#"SUB {"id":1,"durable":"d"}"#);
+    assert_eq!(durable.read()["seq"], 20);
     assert_eq!(numbers(&daemon.consumer("tcp", json!({"since": 18})).take(2)), [19, 20]);
     limit_files(&daemon, libc::RLIM_INFINITY);
     assert_eq!(durable.read()["seq"], 21);
@@ -239,7 +245,7 @@ fn a_journal_of_format_1_opens_whole() {
     let mut supplier = daemon.connect();
     assert_eq!(
         pick(&supplier.ok(r#"HELLO {"name":"old","stream":"s"}"#), "epoch taken rejected"),
-        json!(["123fdfde401e", 3, 1])
+        json!(["82120bd88c8a", 3, 1])
     );
     assert_eq!(supplier.ok(r#"LATEST {"rule":"latest","key":"a"}"#)["event"]["n"], 2);
     assert_contains(&supplier.ok(r#"EXPLAIN {"rule":"summarize"}"#).to_string(), "2 events");

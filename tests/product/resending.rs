@@ -59,6 +59,8 @@ async fn the_client_resends_through_restarts_and_keeps_its_counts() {
     let mut daemon = Daemon::journalled("[limits]\nevent = 64");
     let options = ClientOptions::default().reconnect_for(Duration::from_millis(200));
     let mut client = Client::connect_with(&daemon.url("unix"), &options).await.unwrap();
+    daemon.bounce("TERM");
+    client.sync().await.unwrap();
     for n in 1..=9 {
         let padding = if n % 4 == 0 { "x".repeat(64) } else { String::new() };
         client.publish(&Event::serialize(&json!({"n": n, "padding": padding})).unwrap()).await.unwrap();

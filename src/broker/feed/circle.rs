@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::member::Member;
-use super::stock::Stock;
+use super::stock::{Demand, Stock};
 use crate::broker::queue::Queue;
 use crate::broker::record::Key;
 use crate::broker::relay::Courier;
@@ -106,6 +106,24 @@ impl Circle {
         };
         let is_in_order = self.returned.len() == 0 && self.members.iter().all(|member| member.disordered == 0);
         is_in_order.then(|| self.members.iter().filter_map(owed).fold(stock.empty_through(), Seq::min))
+    }
+
+    /// `is_short` if the daemon's memory is.
+    pub(super) fn demand(&self, is_short: bool) -> Demand {
+        match self.members.iter().any(|member| member.appetite > 0) {
+            true if is_short => Demand::Now,
+            false if is_short || self.members.iter().all(|member| member.drawn == Seq(0)) => Demand::None,
+            _ => Demand::Ahead,
+        }
+    }
+
+    /// Takes out all that a member which is the last has not drawn.
+    pub(super) fn undrawn(&mut self) -> Vec<Item> {
+        let mut items = Vec::new();
+        self.members.iter_mut().for_each(|member| items.extend(std::iter::from_fn(|| member.dealt.take())));
+        let repeated = |item| if let Item::Run(run) = item { Item::Run(run.repeated()) } else { item };
+        items.extend(std::iter::from_fn(|| self.returned.take()).map(repeated));
+        items
     }
 
     pub(super) fn has_returned(&self) -> bool {

@@ -129,7 +129,7 @@ impl Feed {
             let limit = if self.position.is_some() { synced } else { Seq(u64::MAX) };
             state.circle.deal(&mut state.stock.front, limit, is_short);
             let unsynced = state.stock.front.first().map(Item::last_seq).filter(|&seq| seq > limit);
-            let wanted = match state.stock.next_need(synced, is_short) {
+            let wanted = match state.stock.next_need(synced, state.circle.demand(is_short)) {
                 Need::Nothing => None,
                 Need::Sync(seq) => Some(seq),
                 Need::Fetch(source) => {

@@ -13,7 +13,8 @@ use crate::event::{EventBuffer, Moment, Seq, Supplier};
 use crate::journal::{Cursor, Events, Passage};
 use crate::protocol::GapReason;
 
-/// A fetch ends once it has this much, or has taken this long, so that feeds take turns.
+/// A fetch ends once it has this much, or has taken this long, so that feeds take turns. When
+/// memory is short it ends with its first batch.
 const FETCH_BYTES: usize = 512 << 10;
 const FETCH_TIME: Duration = Duration::from_millis(2);
 const RETRY: Duration = Duration::from_millis(100);
@@ -99,7 +100,9 @@ pub(super) fn fetch(feed: &Arc<Feed>, mut source: Source, Desk { buffer, scanned
 
 impl Fetch<'_> {
     fn is_enough(&self) -> bool {
-        self.bytes >= FETCH_BYTES || self.began.elapsed() >= FETCH_TIME
+        self.bytes >= FETCH_BYTES
+            || (self.bytes > 0 && self.feed.broker.memory.is_half_full())
+            || self.began.elapsed() >= FETCH_TIME
     }
 
     fn take_values(&mut self, values: &mut Values) {

@@ -103,6 +103,21 @@ impl Register {
         };
     }
 
+    pub(in crate::broker) fn has(&self, name: &str) -> bool {
+        self.0.lock().contains_key(name)
+    }
+
+    /// Whether `tap` is a member of the very group that `plan` asks for.
+    pub(in crate::broker) fn is_member(&self, name: &str, plan: &Plan, tap: &Tap) -> bool {
+        let (feed, is_named) =
+            (&tap.feed, self.0.lock().get(name).is_some_and(|entry| entry.feed.as_ptr() == Arc::as_ptr(&tap.feed)));
+        is_named
+            && feed.sharing != Sharing::Alone
+            && feed.sharing == plan.sharing
+            && feed.sifter == plan.subscriber.sifter()
+            && !feed.state.lock().is_over
+    }
+
     /// Whether [`join`](Self::join) would succeed, once `leaving` has left.
     pub(in crate::broker) fn check(&self, name: &str, plan: &Plan, leaving: Option<&Tap>) -> Result<(), Failure> {
         Self::check_entries(&mut self.0.lock(), name, plan, leaving)

@@ -44,6 +44,15 @@ enum Prelude {
     Over,
 }
 
+/// What is worth fetching.
+#[derive(Clone, Copy)]
+pub(super) enum Demand {
+    None,
+    /// Only what a member is waiting for.
+    Now,
+    Ahead,
+}
+
 pub(super) enum Need {
     Nothing,
     /// That this event be on disk.
@@ -107,12 +116,13 @@ impl Stock {
         let Some(item) = item.split_at(self.passed).1 else { return };
         let before = std::mem::replace(&mut self.passed, item.last_seq());
         let queue = if self.hole.is_some() { &mut self.back } else { &mut self.front };
-        let most_bytes = if is_short { self.most_bytes.min(queue.bytes()).min(LOW_BYTES) } else { self.most_bytes };
-        if self.has_journal && (matches!(item, Item::Gap(_)) || (queue.len() > 0 && queue.bytes() >= most_bytes)) {
+        let is_piling_up = queue.len() > 0;
+        if self.has_journal
+            && (matches!(item, Item::Gap(_)) || (is_piling_up && (is_short || queue.bytes() >= self.most_bytes)))
+        {
             self.hole.get_or_insert_with(|| Hole::new(before, before)).through = self.passed;
             return self.back.clear();
         }
-        let is_piling_up = queue.len() > 0;
         queue.add(match item {
             Item::Run(run) if is_piling_up && run.is_sparse() => Item::Run(run.copied()),
             item => item,
@@ -128,8 +138,12 @@ impl Stock {
     }
 
     /// What would narrow the hole. A source must be [given back](Self::fill).
-    pub(super) fn next_need(&mut self, synced: Seq, is_short: bool) -> Need {
-        let has_room = self.front.bytes() < if is_short { 1 } else { LOW_BYTES.min(self.most_bytes) };
+    pub(super) fn next_need(&mut self, synced: Seq, demand: Demand) -> Need {
+        let has_room = match demand {
+            Demand::None => false,
+            Demand::Now => self.front.len() == 0,
+            Demand::Ahead => self.front.bytes() < LOW_BYTES.min(self.most_bytes),
+        };
         let Some(hole) = self.hole.as_mut().filter(|hole| has_room && !hole.is_fetching) else { return Need::Nothing };
         let source = match std::mem::replace(&mut hole.values, Prelude::Away) {
             Prelude::Away => return Need::Nothing,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Feed, Plan, Sharing};
+use super::{Feed, Plan, Sharing, State};
 use crate::broker::relay::Courier;
 use crate::broker::{Broker, Item};
 use crate::event::Seq;
@@ -30,7 +30,7 @@ impl Tap {
         Self { feed, member }
     }
 
-    /// Whether the feed itself sees to what this subscription does not get.
+    /// Whether it is a durable's or a group's.
     pub(in crate::broker) fn is_named(&self) -> bool {
         self.feed.position.is_some() || self.feed.sharing != Sharing::Alone
     }
@@ -95,14 +95,23 @@ impl Tap {
         })
     }
 
-    /// For a feed without a name: all that it has in memory, and a gap for the rest.
-    pub(in crate::broker) fn drain(&self, reason: GapReason) -> Vec<Item> {
-        let state = &mut *self.feed.state.lock();
-        let dealt = state
-            .circle
-            .member(self.member)
-            .map(|member| std::iter::from_fn(|| member.dealt.take()).collect::<Vec<_>>());
-        dealt.into_iter().flatten().chain(state.stock.drain(reason)).collect()
+    /// Leaves the feed. If nobody else will get them, returns all that it has in memory and a gap for the rest.
+    pub(in crate::broker) fn leave(self, reason: GapReason) -> Option<Vec<Item>> {
+        self.feed.change(|state| {
+            let is_last = self.feed.position.is_none() && state.circle.members.len() <= 1;
+            let left = is_last.then(|| [state.circle.undrawn(), state.stock.drain(reason)].concat());
+            self.depart(state);
+            left
+        })
+    }
+
+    fn depart(&self, state: &mut State) {
+        self.feed.keep_position(state);
+        state.circle.leave(self.member);
+        state.circle.ring();
+        if state.circle.members.is_empty() && !state.is_over {
+            self.feed.end(state);
+        }
     }
 
     /// For a feed without a name: the event after which another must go on. This one gives no more.
@@ -119,13 +128,6 @@ impl Tap {
 
 impl Drop for Tap {
     fn drop(&mut self) {
-        self.feed.change(|state| {
-            self.feed.keep_position(state);
-            state.circle.leave(self.member);
-            state.circle.ring();
-            if state.circle.members.is_empty() && !state.is_over {
-                self.feed.end(state);
-            }
-        });
+        self.feed.change(|state| self.depart(state));
     }
 }

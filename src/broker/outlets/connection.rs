@@ -223,6 +223,7 @@ pub(in crate::broker) struct Connection {
     /// Set when the broker wants the connection closed.
     pub(in crate::broker) verdict: Option<CloseReason>,
     pub(in crate::broker) is_reading: bool,
+    pub(in crate::broker) has_hung_up: bool,
     /// Pieces added since the door last began to write.
     pub(in crate::broker) fresh: usize,
     /// Its socket has been full, and it has not caught up since. Only then do limits on queues

@@ -23,10 +23,9 @@ impl Meter {
         if let Metered::Batch { max, .. } = self.metered { max } else { self.wanted }
     }
 
-    /// How many more it takes before that is full. So that a batch is never lost to its own size,
-    /// it is full at half of the `queue_bytes`, where `block` begins to hold suppliers.
-    pub(super) fn room(&self, queue_bytes: usize) -> u64 {
-        if self.held.bytes() > queue_bytes / 2 { 0 } else { self.most().saturating_sub(self.held.tally.queued) }
+    /// How many more it takes before that is full, as it also is with more than `most_bytes`.
+    pub(super) fn room(&self, most_bytes: usize) -> u64 {
+        if self.held.bytes() > most_bytes { 0 } else { self.most().saturating_sub(self.held.tally.queued) }
     }
 
     /// When a batch that is not full goes. Its wait begins `now`, unless it has or there is nothing to say.

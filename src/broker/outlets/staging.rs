@@ -41,13 +41,24 @@ impl Subscription {
         self.stage.as_mut()?.meter.as_mut()
     }
 
-    /// How many events it has room for from its feed.
-    fn appetite(&self) -> u64 {
+    /// How many events it has room for from its feed. `is_short` if the daemon's memory is.
+    fn appetite(&self, is_short: bool) -> u64 {
         match self.stage.as_ref().and_then(|stage| stage.meter.as_ref()) {
             _ if self.paused => 0,
-            Some(meter) => meter.room(self.terms.options.queue_bytes),
-            None => DRAWN_EVENTS * u64::from(self.queue.bytes() < READY_BYTES),
+            Some(meter) => meter.room(self.most_held_bytes(is_short)),
+            None => DRAWN_EVENTS * u64::from(self.has_room(is_short)),
         }
+    }
+
+    /// Whether its queue takes more.
+    fn has_room(&self, is_short: bool) -> bool {
+        self.queue.bytes() < if is_short { 1 } else { READY_BYTES }
+    }
+
+    /// With more than this, a `PULL` or a batch is full. So none is lost to its own size, and none
+    /// waits while `block` holds its suppliers back. What a feed has given cannot be shed.
+    fn most_held_bytes(&self, is_short: bool) -> usize {
+        if is_short && self.never_overflows() { 0 } else { self.terms.options.queue_bytes / 2 }
     }
 
     /// Whether its feed has yet to give it something up to `seq` that would then be written.
@@ -55,10 +66,10 @@ impl Subscription {
         !self.paused && self.held().is_none() && self.tap().is_some_and(|tap| tap.is_owed_through(seq))
     }
 
-    pub(in crate::broker) fn pulled(&self) -> Pulled {
+    pub(in crate::broker) fn pulled(&self, is_short: bool) -> Pulled {
         match self.stage.as_ref().and_then(|stage| stage.meter.as_ref()).filter(|_| !self.paused) {
-            _ if self.queue.bytes() >= READY_BYTES => Pulled::Blocked,
-            Some(meter) if meter.room(self.terms.options.queue_bytes) == 0 => Pulled::All,
+            _ if !self.has_room(is_short) => Pulled::Blocked,
+            Some(meter) if meter.room(self.most_held_bytes(is_short)) == 0 => Pulled::All,
             Some(meter) if meter.held.len() > 0 => Pulled::Some,
             _ => Pulled::Nothing,
         }
@@ -97,23 +108,27 @@ impl Outlets {
         }
     }
 
-    /// For a subscription that ends. What a durable or a group has not had written is not lost.
-    /// Otherwise a last batch goes, and what was never pulled or fetched becomes a gap.
+    /// Takes a subscription off its feed. What a durable or a group has not had written goes back to
+    /// it. Otherwise the feed's rest is queued, with a gap for what was never fetched.
+    pub(in crate::broker) fn detach(&mut self, number: u32, reason: GapReason) {
+        let Some(tap) = self.subscriptions[number as usize].stage.as_mut().and_then(|stage| stage.tap.take()) else {
+            return;
+        };
+        self.update(number, |subscription, ticket| match tap.leave(reason) {
+            Some(rest) => rest.into_iter().for_each(|item| subscription.backlog_mut().push_item(ticket.take(), item)),
+            None => subscription.backlog_mut().clear(),
+        });
+    }
+
+    /// For a subscription that ends. A last batch goes, and what was never pulled becomes a gap.
     pub(super) fn dismantle(&mut self, number: u32, reason: GapReason) {
-        let subscription = &mut self.subscriptions[number as usize];
-        let Some(stage) = &mut subscription.stage else { return };
-        let (tap, metered) = (stage.tap.take(), stage.meter.as_ref().map(|meter| meter.metered));
-        let is_unasked = subscription.paused || metered == Some(Metered::Pull);
-        self.update(number, |subscription, ticket| {
-            let backlog = subscription.backlog_mut();
-            match &tap {
-                Some(tap) if tap.is_named() => backlog.clear(),
-                _ => {
-                    tap.iter().flat_map(|tap| tap.drain(reason)).for_each(|item| backlog.push_item(ticket.take(), item))
-                }
+        let Some(stage) = &self.subscriptions[number as usize].stage else { return };
+        let metered = stage.meter.as_ref().map(|meter| meter.metered);
+        self.detach(number, reason);
+        self.update(number, |subscription, _| {
+            if std::mem::take(&mut subscription.paused) || metered == Some(Metered::Pull) {
+                subscription.backlog_mut().trim(0, reason);
             }
-            is_unasked.then(|| backlog.trim(0, reason));
-            subscription.paused = false;
         });
         while let Some(Metered::Batch { max, .. }) = metered
             && self.subscriptions[number as usize].backlog().len() > 0
@@ -205,7 +220,8 @@ impl Outlets {
     fn draw(&mut self, number: u32) -> bool {
         let subscription = &self.subscriptions[number as usize];
         let Some((stage, tap)) = subscription.stage.as_ref().zip(subscription.tap()) else { return false };
-        let Draw { items, removals, dismissal } = tap.draw(subscription.appetite(), stage.is_greedy);
+        let Draw { items, removals, dismissal } =
+            tap.draw(subscription.appetite(self.broker.memory.is_half_full()), stage.is_greedy);
         let (connection, notice, has_any) =
             (subscription.connection, dismissal.map(|why| why.notice(&subscription.id)), !items.is_empty());
         for item in items {
@@ -224,15 +240,15 @@ impl Outlets {
 
     /// Tells whether one has gone.
     fn send_due_batch(&mut self, number: u32) -> bool {
-        let subscription = &mut self.subscriptions[number as usize];
+        let (subscription, is_short) = (&mut self.subscriptions[number as usize], self.broker.memory.is_half_full());
         // Otherwise it is attended to when some of its queue has been written.
-        let has_room = !subscription.paused && subscription.queue.bytes() < READY_BYTES;
-        let (queue_bytes, is_stalled) =
-            (subscription.terms.options.queue_bytes, self.connections[subscription.connection].stalled);
+        let has_room = !subscription.paused && subscription.has_room(is_short);
+        let (most_bytes, is_stalled) =
+            (subscription.most_held_bytes(is_short), self.connections[subscription.connection].stalled);
         let Some(meter) = subscription.meter().filter(|meter| meter.metered != Metered::Pull) else { return false };
         let now = self.broker.now();
         let (due, max) = (meter.due(now), meter.most());
-        let is_due = has_room && (meter.room(queue_bytes) == 0 || due.is_some_and(|due| due <= now));
+        let is_due = has_room && (meter.room(most_bytes) == 0 || due.is_some_and(|due| due <= now));
         match is_due {
             // A consumer that reads nothing is not told again and again that there was nothing.
             true if is_stalled && meter.held.len() == 0 => meter.began = None,

@@ -1,16 +1,30 @@
 //! `ACK` and `PULL`, and the part of `SYNC` that waits for feeds.
 
 use std::future::poll_fn;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
 use super::Session;
 use super::port::Port;
 use crate::broker::Phase;
-use crate::broker::outlets::{Output, Pulled};
+use crate::broker::outlets::{Output, Pulled, Subscription};
 use crate::event::{Micros, Seq};
 use crate::protocol::{ErrorCode, Failure, Metered};
 
 impl Session {
+    /// Whether a command is waiting for a feed, or for events to pull.
+    #[inline]
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.connection(|connection| connection.waiter.is_some())
+    }
+
+    /// Its client has gone, so no command waits any more.
+    pub(crate) fn hang_up(&self) {
+        self.connection(|connection| {
+            connection.has_hung_up = true;
+            connection.waiter.take().into_iter().for_each(Waker::wake);
+        });
+    }
+
     pub(crate) fn acknowledge(&self, id: &str, seq: Seq) -> Result<(), Failure> {
         self.port().subscription(self.number(id)?, |subscription| {
             match subscription.tap().filter(|tap| tap.is_named()) {
@@ -31,7 +45,7 @@ impl Session {
         }
         self.hub.change(|state| state.outlets.begin_pull(number, max));
         Ok(async move {
-            let pulled = || port.subscription(number, |subscription| subscription.pulled());
+            let pulled = || port.pulled(number);
             port.wait_until(|| pulled() != Pulled::Blocked).await;
             if pulled() != Pulled::All {
                 port.gather(number).await;
@@ -48,21 +62,24 @@ impl Session {
 }
 
 impl Port {
+    fn pulled(&self, number: u32) -> Pulled {
+        self.subscription(number, |subscription| subscription.pulled(self.hub.broker.memory.is_half_full()))
+    }
+
     /// Waits for a change in a subscription's stage that makes `is_over` true, or until the connection
-    /// takes no more input.
+    /// takes no more input or has nobody to tell.
     async fn wait_until(&self, mut is_over: impl FnMut() -> bool) {
         let over = poll_fn(|context| {
-            if self.connection(|connection| !connection.is_reading) || is_over() {
+            if self.connection(|connection| !connection.is_reading || connection.has_hung_up) || is_over() {
                 return Poll::Ready(());
             }
             self.connection(|connection| connection.waiter = Some(context.waker().clone()));
             Poll::Pending
         });
         tokio::select! {
-            biased;
-            () = over => {}
-            () = self.hub.reached(Phase::Draining) => {}
-        }
+        biased;
+        () = over => {}
+        () = self.hub.reached(Phase::Draining) => {} }
     }
 
     /// Waits until a `PULL` is full, or has all that there is of the events so far.
@@ -76,10 +93,9 @@ impl Port {
             let _what_is_on_disk_will_do = self.hub.broker.synced().await;
         }
         self.hub.change(|state| state.outlets.accept(number, Output::Ring));
+        let is_owed = |own: &mut Subscription| !own.paused && own.tap().is_some_and(|tap| tap.is_owed_through(seq));
         self.wait_until(|| {
-            self.subscription(number, |own| {
-                own.paused || own.pulled() == Pulled::All || own.tap().is_none_or(|tap| !tap.is_owed_through(seq))
-            })
+            matches!(self.pulled(number), Pulled::All | Pulled::Blocked) || !self.subscription(number, is_owed)
         })
         .await;
     }

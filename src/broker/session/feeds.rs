@@ -83,13 +83,13 @@ impl Port {
                 let leaving = replaced.and_then(|number| state.outlets.subscriptions[number as usize].tap());
                 broker.register.check(name, &plan, leaving)
             })?;
-            broker.storage.iter().try_for_each(|storage| storage.log.check_room(terms.claim.lane, true))?;
+            (!broker.register.has(name)).then(|| broker.check_writable()).transpose()?;
         }
         Ok(Request { name: feeding.name().map(str::to_owned), plan, since: since.and_then(Result::err), rules })
     }
 
-    /// Ends a subscription whose claim has passed to the one that replaces it. Returns the event
-    /// after which that goes on, if it `continues`.
+    /// Takes a subscription that is being replaced off its feed, or stops matching for it. It keeps its
+    /// queue. Returns the event after which the new one goes on, if that `continues`.
     pub(super) async fn make_way(&self, number: u32, continues: bool) -> Option<Seq> {
         self.settle_feeds(&[number]).await;
         let after = match self.subscription(number, |old| old.seat) {
@@ -97,46 +97,64 @@ impl Port {
                 .subscription(number, |old| old.tap().filter(|tap| continues && !tap.is_named()).map(Tap::hand_over)),
             _ => Some(self.unseat_one(number).await),
         };
-        self.hub.change(|state| state.outlets.end(number, GapReason::Unsubscribed));
+        self.hub.change(|state| state.outlets.detach(number, GapReason::Unsubscribed));
         after.filter(|_| continues)
     }
 
     /// `opening` is told the `seq` that it starts after, and how many current values there are.
     pub(super) async fn subscribe_to_feed(
         self,
-        request: Request,
+        mut request: Request,
         mut terms: Terms,
         replaced: Option<u32>,
         opening: impl FnOnce(Seq, Option<usize>) -> Vec<u8>,
     ) -> Result<(), Failure> {
-        let (id, claim, is_group) =
-            (request.plan.subscriber.id().clone(), terms.claim, request.plan.sharing != Sharing::Alone);
-        let (tap, current) = self.join(request, replaced).await.inspect_err(|_| self.hub.broker.release(&claim))?;
-        if is_group && self.hub.broker.has_journal() {
+        let (broker, is_group) = (&self.hub.broker, request.plan.sharing != Sharing::Alone);
+        if is_group && broker.has_journal() {
             terms.options.overflow = Overflow::CatchUp;
         }
+        let number = match replaced {
+            None => self.hub.change(|state| state.outlets.add(self.index, request.plan.subscriber.id().clone(), terms)),
+            Some(number) => {
+                let is_member = |tap: &&Tap| {
+                    request.name.as_ref().is_some_and(|name| broker.register.is_member(name, &request.plan, tap))
+                };
+                let position = self.subscription(number, |old| old.tap().filter(is_member).map(Tap::position));
+                if position.is_none() {
+                    let continued = self.make_way(number, broker.has_journal() && !request.plan.has_current).await;
+                    request.plan.after = request.plan.after.or(continued);
+                }
+                self.subscription(number, |subscription| subscription.seat = Seat::Fed);
+                self.hub.change(|state| state.outlets.change(number, terms));
+                // A member that asks for the same group again keeps its place and its share.
+                if let Some(position) = position {
+                    self.hub.change(|state| state.outlets.accept(number, Output::Opening(opening(position, None))));
+                    return Ok(());
+                }
+                number
+            }
+        };
+        let (tap, current) = match self.join(request).await {
+            Ok(joined) => joined,
+            Err(failure) => {
+                self.end(vec![number], GapReason::Unsubscribed).await;
+                return Err(failure);
+            }
+        };
         let line = opening(tap.position(), current);
         self.hub.change(|state| {
-            let number = state.outlets.add(self.index, id, terms);
             state.outlets.accept(number, Output::Opening(line));
             state.outlets.attach(number, tap, is_group);
         });
         Ok(())
     }
 
-    async fn join(
-        &self,
-        Request { name, mut plan, since, rules }: Request,
-        replaced: Option<u32>,
-    ) -> Result<(Tap, Option<usize>), Failure> {
+    async fn join(&self, Request { name, mut plan, since, rules }: Request) -> Result<(Tap, Option<usize>), Failure> {
         let broker = &self.hub.broker;
-        if let Some(number) = replaced {
-            let continued = self.make_way(number, broker.has_journal() && !plan.has_current).await;
-            plan.after = plan.after.or(continued);
-        }
         if let Some(time) = since {
             plan.after = Some(self.seq_before(time, plan.worker).await?);
         }
+        let is_new = name.as_ref().is_some_and(|name| !broker.register.has(name));
         let bell = (self.connection(|connection| connection.relay().courier()), plan.subscriber.id().clone());
         let latest = broker.order.lock().machine.seq();
         let tap = match &name {
@@ -144,7 +162,7 @@ impl Port {
             None => Tap::private(broker, plan, bell),
         };
         self.in_order_on(tap.feed.worker, |_| {}).await;
-        if name.is_some() {
+        if is_new {
             broker.synced().await?;
         }
         if rules.is_empty() {

@@ -7,10 +7,13 @@ use super::feeds::Request;
 use crate::broker::admission::{Claim, check_consumer};
 use crate::broker::edition::Edition;
 use crate::broker::matching::Subscriber;
-use crate::broker::outlets::Terms;
+use crate::broker::outlets::{Seat, Terms};
 use crate::engine::{RuleId, Source};
 use crate::event::text;
 use crate::protocol::{ErrorCode, Failure, GapReason, Spec, Subscribed, Verb};
+
+/// For the batch or two that a feed holds however short memory is.
+const FEED_BYTES: usize = 16 << 10;
 
 enum Start {
     Live(Subscriber),
@@ -54,11 +57,11 @@ impl Session {
             match start {
                 Start::Fed(request) => Box::pin(port.subscribe_to_feed(*request, terms, replaced, opening)).await,
                 Start::Live(subscriber) => {
-                    let fed = replaced.filter(|&number| port.subscription(number, |old| old.terms.is_fed));
-                    if let Some(number) = fed {
+                    if let Some(number) = replaced.filter(|&number| port.subscription(number, |old| old.terms.is_fed)) {
                         Box::pin(port.make_way(number, false)).await;
+                        port.subscription(number, |subscription| subscription.seat = Seat::Away(terms.claim.worker));
                     }
-                    port.subscribe(subscriber, terms, replaced.xor(fed), |seq| opening(seq, None)).await;
+                    port.subscribe(subscriber, terms, replaced, |seq| opening(seq, None)).await;
                     Ok(())
                 }
             }
@@ -87,7 +90,7 @@ impl Session {
         let claim = Claim {
             lane,
             worker: self.port().worker_on(lane),
-            bytes: Subscriber::footprint_bytes(id, spec, from),
+            bytes: Subscriber::footprint_bytes(id, spec, from) + usize::from(is_fed) * FEED_BYTES,
             ticks: period.map_or(0, |period| (1_000_000 / period.0) as u32),
             reserve: spec.reserve.unwrap_or_default(),
         };

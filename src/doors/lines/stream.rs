@@ -99,7 +99,8 @@ impl Carrier for Stream {
     }
 
     fn speak(&mut self, mut more: bool, desk: &mut Desk, context: &mut Context<'_>) -> Poll<Turn> {
-        let probing = (self.input == Input::Ended && self.conversation.session.has_reservations()).then_some(PROBING);
+        let is_mute = self.input == Input::Ended || self.has_closed_while_waiting(context);
+        let probing = (is_mute && self.conversation.session.has_reservations()).then_some(PROBING);
         let period = self.conversation.heartbeat().or(probing);
         if self.pulse.spoken.rings(period, context) && !self.conversation.session.has_output() {
             self.conversation.session.reply(HEARTBEAT.to_vec());
@@ -206,13 +207,31 @@ impl Stream {
         if !session.has_subscriptions() {
             return Some(CloseReason::Finished);
         }
+        self.is_gone(context).then_some(CloseReason::Vanished)
+    }
+
+    /// If not, the task is woken when the peer is. The socket must not be full.
+    fn is_gone(&self, context: &mut Context<'_>) -> bool {
         while let Poll::Ready(ready) = self.socket.poll_write_ready(context) {
             match ready {
                 Ok(mut ready) if !ready.ready().is_write_closed() => ready.clear_ready(),
-                _ => return Some(CloseReason::Vanished),
+                _ => return true,
             }
         }
-        None
+        false
+    }
+
+    /// Nothing is read while a command waits, so the end of the input has to be looked for. Ends the
+    /// wait if the peer has gone altogether.
+    #[inline]
+    fn has_closed_while_waiting(&self, context: &mut Context<'_>) -> bool {
+        let session = &self.conversation.session;
+        let has_closed = session.is_waiting()
+            && matches!(self.socket.poll_read_ready(context), Poll::Ready(Ok(ready)) if ready.ready().is_read_closed());
+        if has_closed && self.writer.as_ref().is_none_or(|writer| writer.is_done(session) && self.is_gone(context)) {
+            session.hang_up();
+        }
+        has_closed
     }
 
     async fn end(mut self, reason: CloseReason) {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::{SmallVec, smallvec};
 
-use super::stage::Stage;
+use super::stage::{Delay, Stage};
 use super::{Depth, Fit, Host, Shape, Timers, Turn, Wait};
 use super::{Loader, Outage};
 use crate::engine::chain::Link;
@@ -35,6 +35,7 @@ struct Attempt {
     /// Of the awaited step.
     copies: u32,
     timer: Option<Link>,
+    delay: Delay,
     count: u64,
     totals: Totals,
     first: Arc<Shared>,
@@ -209,7 +210,13 @@ impl Linked {
         for _ in 0..state.attempts.len() {
             let Some(mut attempt) = state.attempts.pop_front() else { break };
             let stage = self.stages[attempt.stage];
-            match self.effect(&attempt, turn.fit.steps, &subject) {
+            let is_over =
+                !stage.is_last_absence() && attempt.delay.is_over(attempt.timer, host.timers, turn.now.engine);
+            match if is_over {
+                Effect::Ends(Ending::Expired, 0)
+            } else {
+                self.effect(&attempt, turn.fit.steps, &subject)
+            } {
                 Effect::Ends(why, steps) => {
                     used |= steps;
                     state.end(attempt, host, why);
@@ -240,7 +247,8 @@ impl Linked {
     fn begin(&self, state: &mut State, host: &mut Host<'_>, now: Moment, event: &Arc<Shared>) {
         let (first, timer) = (hold(event, &mut state.bytes), host.set_timer(now));
         let (totals, named, recent) = Default::default();
-        let mut attempt = Attempt { stage: 0, copies: 0, timer, count: 0, totals, first, named, recent };
+        let mut attempt =
+            Attempt { stage: 0, copies: 0, timer, delay: Delay::NONE, count: 0, totals, first, named, recent };
         state.bytes += ATTEMPT_BYTES;
         state.crowds[0] += 1;
         // A step that reads `$name` is still to come, so this completes nothing.
@@ -317,9 +325,8 @@ impl Shape for Linked {
     }
 
     fn resume(&mut self, state: &mut State, host: &mut Host<'_>, outage: Outage) {
-        // A key's attempts run out in the order in which they began, so the others wait too.
-        if state.attempts.iter().any(|attempt| self.stages[attempt.stage].is_last_absence()) {
-            state.attempts.iter().for_each(|attempt| host.timers.delay(attempt.timer, outage.length));
+        for attempt in state.attempts.iter_mut().filter(|_| self.reports_on_timers()) {
+            attempt.delay.add(attempt.timer, host.timers, outage.length);
         }
     }
 
@@ -333,7 +340,7 @@ impl Shape for Linked {
             let named: SmallVec<[usize; 2]> = attempt.named.iter().map(|named| named.0).collect();
             (attempt.stage, attempt.copies, attempt.count, &attempt.totals).encode(out);
             timers.save(attempt.timer, out);
-            (named, attempt.recent.len()).encode(out);
+            (attempt.delay, named, attempt.recent.len()).encode(out);
             attempt.held().for_each(|shared| shared.event.seq.encode(out));
         }
     }
@@ -344,7 +351,7 @@ impl Shape for Linked {
         state.bytes = events.iter().map(|shared| shared.bytes()).sum();
         for _ in 0..from.input.length()? {
             let ((stage, copies, count, totals), timer): ((usize, u32, u64, Totals), _) = (from.get()?, from.timer()?);
-            let (steps, recent): (SmallVec<[usize; 2]>, usize) = (from.get()?, from.input.length()?);
+            let (delay, steps, recent): (_, SmallVec<[usize; 2]>, _) = (from.get()?, from.get()?, from.input.length()?);
             ensure(stage < self.stages.len() && steps.iter().all(|&step| step < self.tests.len()))?;
             state.crowds[stage] += 1;
             state.bytes += ATTEMPT_BYTES + totals.bytes();
@@ -355,7 +362,7 @@ impl Shape for Linked {
             let first = next()?;
             let named = steps.into_iter().map(|step| Ok((step, next()?))).collect::<Decoded<_>>()?;
             let recent = (0..recent).map(|_| next()).collect::<Decoded<_>>()?;
-            state.attempts.push_back(Attempt { stage, copies, timer, count, totals, first, named, recent });
+            state.attempts.push_back(Attempt { stage, copies, timer, delay, count, totals, first, named, recent });
         }
         Ok(())
     }

@@ -32,6 +32,9 @@ struct Waiting {
 /// The events of one key that are waiting out `lateness`.
 #[derive(Default)]
 struct Room {
+    /// Outages that the inner shape has yet to follow, and the last event from before them. It does
+    /// so once it has had those events, whose timers must move too.
+    owed: Option<(Micros, Seq)>,
     events: BTreeMap<Place, Waiting>,
     /// The same, in the order of arrival.
     arrivals: BTreeMap<Seq, Timestamp>,
@@ -111,6 +114,10 @@ impl<T> State<T> {
         Some((place, waiting))
     }
 
+    fn owed(&self) -> Option<(Micros, Seq)> {
+        self.room.as_ref()?.owed
+    }
+
     fn earliest(&self) -> Option<Timestamp> {
         self.room.as_ref()?.events.first_key_value().map(|(place, _)| place.0)
     }
@@ -156,10 +163,30 @@ impl<S: Shape> OwnTime<S> {
     }
 
     fn pass_on_earliest(&mut self, state: &mut State<S::State>, host: &mut Host<'_>, now: Moment) {
-        if let Some(((own_time, _), Waiting { fit, event, value, arrived })) = state.pop_earliest() {
+        let mut owed = state.owed();
+        if let Some(((own_time, seq), Waiting { fit, event, value, arrived })) = state.pop_earliest() {
+            self.settle(state, host, owed.take_if(|owed| seq > owed.1));
             let turn = Turn { fit, event: event.evidence(), value: &value, now: now.at_engine(arrived), own_time };
             self.pass_on(state, host, &turn);
         }
+        self.settle_if_through(state, host, owed);
+    }
+
+    /// Has the inner shape follow the outages that it is `owed`.
+    fn settle(&mut self, state: &mut State<S::State>, host: &mut Host<'_>, owed: Option<(Micros, Seq)>) {
+        let Some((length, _)) = owed else { return };
+        state.room.iter_mut().for_each(|room| room.owed = None);
+        self.inside(state, host, |shape, inner, host| {
+            // Only ticks and idle periods ask for its end, and they take no `time_field`.
+            shape.resume(inner, host, Outage { length, end: Moment::default() });
+            host.timers.sort();
+        });
+    }
+
+    /// The same, unless an event from before them is still waiting.
+    fn settle_if_through(&mut self, state: &mut State<S::State>, host: &mut Host<'_>, owed: Option<(Micros, Seq)>) {
+        let longest_waiting = state.room.as_ref().and_then(|room| room.arrivals.keys().next().copied());
+        self.settle(state, host, owed.filter(|owed| longest_waiting.is_none_or(|seq| seq > owed.1)));
     }
 
     /// Enters the key in the schedule for whatever it next needs, which is not before `now`.
@@ -170,7 +197,7 @@ impl<S: Shape> OwnTime<S> {
             .and_then(|room| room.arrivals.first_key_value().and_then(|(&seq, &time)| room.events.get(&(time, seq))));
         let event = longest_waiting
             .map(|waiting| (Timer::after(waiting.arrived.plus(self.lateness), waiting.event.seq), Due::Event));
-        let timer = host.timers.get(state.timers.front).zip(state.clock);
+        let timer = host.timers.get(state.timers.front).filter(|_| state.owed().is_none()).zip(state.clock);
         let timer = timer.map(|(timer, clock)| (timer.later_by(self.lead(clock)), Due::Timer(timer)));
         let forgetting = state
             .clock
@@ -276,8 +303,9 @@ impl<S: Shape> Shape for OwnTime<S> {
     }
 
     fn evict(&mut self, state: &mut Self::State, host: &mut Host<'_>) {
+        let owed = state.owed();
         match S::bytes(&state.inner) {
-            _ if state.pop_earliest().is_some() => {}
+            _ if state.pop_earliest().is_some() => self.settle_if_through(state, host, owed),
             0 => state.clock = None,
             _ => self.inside(state, host, S::evict),
         }
@@ -295,10 +323,9 @@ impl<S: Shape> Shape for OwnTime<S> {
     }
 
     fn resume(&mut self, state: &mut Self::State, host: &mut Host<'_>, outage: Outage) {
-        self.inside(state, host, |shape, inner, host| {
-            shape.resume(inner, host, outage);
-            host.timers.sort();
-        });
+        let owed = Some((outage.length.plus(state.owed().map_or(Micros(0), |owed| owed.0)), host.cause));
+        state.room.iter_mut().for_each(|room| room.owed = owed);
+        self.settle_if_through(state, host, owed);
         self.rebook(state, host);
     }
 
@@ -311,7 +338,8 @@ impl<S: Shape> Shape for OwnTime<S> {
             Due::Timer(inner) => (timer, false, Some(inner)),
             Due::Forgetting => (timer, false, None),
         });
-        (waiting, state.clock, booked, state.booking).encode(out);
+        (waiting, state.owed()).encode(out);
+        (state.clock, booked, state.booking).encode(out);
     }
 
     fn load(&mut self, state: &mut Self::State, from: &mut Loader<'_, '_>) -> Decoded<()> {
@@ -320,6 +348,8 @@ impl<S: Shape> Shape for OwnTime<S> {
         from.timers.sort();
         std::mem::swap(&mut state.timers, &mut from.timers.list);
         from.get::<Vec<(Timestamp, Waiting)>>()?.into_iter().for_each(|(time, waiting)| state.hold_back(time, waiting));
+        let owed = from.get()?;
+        state.room.iter_mut().for_each(|room| room.owed = owed);
         let booked: Option<(Timer, bool, Option<Timer>)>;
         (state.clock, booked, state.booking) = from.get()?;
         let due = |is_event, inner: Option<Timer>| {

@@ -6,6 +6,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::history::History;
+use super::stage::Delay;
 use super::stage::Stage;
 use super::{Depth, Fit, Host, Shape, Timers, Turn, Wait};
 use super::{Loader, Outage};
@@ -26,6 +27,7 @@ struct Attempt {
     /// Its queue's `fitted` when it entered. The difference is how many copies it has filled.
     entered: u32,
     timer: Option<Link>,
+    delay: Delay,
 }
 
 /// The attempts at one stage. Those that have filled no copy yet are "fresh", and come last.
@@ -106,6 +108,18 @@ impl Sequence {
         }
     }
 
+    /// Ends the attempts that an outage has postponed in vain, since they have not got to the last step in time.
+    fn expire_delayed(&mut self, state: &mut State, host: &mut Host<'_>, now: Micros) {
+        for index in 0..state.queues.len().min(self.stages.len() - 1) {
+            let is_over = |attempt: &Attempt, timers: &Timers| attempt.delay.is_over(attempt.timer, timers, now);
+            while let Some(link) =
+                state.queues[index].attempts.front.filter(|&link| is_over(&self.attempts[link], host.timers))
+            {
+                self.end(state, host, (index, link), Ending::Expired);
+            }
+        }
+    }
+
     /// Lets go of the events that ended attempts held.
     fn release(&mut self, state: &mut State, host: &Host<'_>) {
         match Self::oldest(state) {
@@ -123,7 +137,8 @@ impl Sequence {
     fn begin(&mut self, state: &mut State, host: &mut Host<'_>, turn: &Turn<'_>) {
         let queue = &mut state.queues[0];
         let timer = host.set_timer(turn.now);
-        let attempt = Attempt { start: turn.event.seq, last: turn.event.seq, entered: queue.fitted, timer };
+        let attempt =
+            Attempt { start: turn.event.seq, last: turn.event.seq, entered: queue.fitted, timer, delay: Delay::NONE };
         self.attempts.push_back(&mut queue.attempts, attempt);
         state.attempts += 1;
     }
@@ -213,6 +228,10 @@ impl Shape for Sequence {
 
     fn on_event(&mut self, state: &mut State, host: &mut Host<'_>, turn: &Turn<'_>) {
         self.expire(state, host, turn.now.engine);
+        if self.reports_on_timers() {
+            self.expire_delayed(state, host, turn.now.engine);
+        }
+
         let mut used = 0;
         // The last stage first, so that no attempt uses the event twice.
         let complete = (0..state.queues.len()).rev().find_map(|index| {
@@ -276,10 +295,11 @@ impl Shape for Sequence {
     }
 
     fn resume(&mut self, state: &mut State, host: &mut Host<'_>, outage: Outage) {
-        // A key's attempts run out in the order in which they began, so the younger ones wait too.
-        if Self::oldest(state).is_some_and(|(stage, _)| self.stages[stage].is_last_absence()) {
-            let attempts = state.queues.iter().flat_map(|queue| self.attempts.iter(queue.attempts));
-            attempts.for_each(|attempt| host.timers.delay(attempt.timer, outage.length));
+        if self.reports_on_timers() {
+            for link in state.queues.iter().flat_map(|queue| self.attempts.links(queue.attempts)).collect::<Vec<_>>() {
+                let attempt = &mut self.attempts[link];
+                attempt.delay.add(attempt.timer, host.timers, outage.length);
+            }
         }
     }
 
@@ -288,7 +308,7 @@ impl Shape for Sequence {
         for queue in &state.queues {
             (queue.fitted, queue.fresh_from, queue.attempts.len).encode(out);
             for attempt in self.attempts.iter(queue.attempts) {
-                (attempt.start, attempt.last, attempt.entered).encode(out);
+                (attempt.start, attempt.last, attempt.entered, attempt.delay).encode(out);
                 timers.save(attempt.timer, out);
             }
         }
@@ -302,8 +322,9 @@ impl Shape for Sequence {
         for queue in &mut state.queues {
             (queue.fitted, queue.fresh_from) = from.get()?;
             for _ in 0..from.input.length()? {
-                let (start, last, entered) = from.get()?;
-                self.attempts.push_back(&mut queue.attempts, Attempt { start, last, entered, timer: from.timer()? });
+                let (start, last, entered, delay) = from.get()?;
+                self.attempts
+                    .push_back(&mut queue.attempts, Attempt { start, last, entered, timer: from.timer()?, delay });
                 state.attempts += 1;
             }
         }

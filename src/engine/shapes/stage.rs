@@ -1,9 +1,13 @@
 //! The places in a sequence at which attempts wait.
 
-use super::Wait;
+use std::num::NonZeroU64;
+
+use super::{Timers, Wait};
+use crate::engine::chain::Link;
 use crate::engine::positions;
 use crate::engine::rule::Step;
 use crate::event::Micros;
+use crate::event::codec::stored;
 use crate::event::text::counted;
 
 /// A place before a step that must occur, or where a last `absent` runs out. Sets of steps are
@@ -17,6 +21,29 @@ pub(super) struct Stage {
     pub(super) forbidden: u64,
     /// The step before, if it has `repeat`.
     pub(super) collected: u64,
+}
+
+/// How far outages have postponed an attempt's timer. That counts only for a last `absent` step:
+/// the steps before it must still come in time. It holds one more than the microseconds, which
+/// leaves a niche that keeps attempts small.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Delay(NonZeroU64);
+
+stored!(Delay { 0 });
+
+impl Delay {
+    pub(super) const NONE: Self = Self(NonZeroU64::MIN);
+
+    pub(super) fn add(&mut self, timer: Option<Link>, timers: &mut Timers, length: Micros) {
+        self.0 = self.0.saturating_add(length.0.unsigned_abs());
+        timers.delay(timer, length);
+    }
+
+    /// Whether a postponed `timer` would be due otherwise.
+    #[inline]
+    pub(super) fn is_over(self, timer: Option<Link>, timers: &Timers, now: Micros) -> bool {
+        self != Self::NONE && timers.is_due(timer, now.plus(Micros((self.0.get() - 1) as i64)))
+    }
 }
 
 impl Stage {

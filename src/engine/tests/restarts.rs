@@ -34,7 +34,7 @@ fn what_did_not_happen_is_reported_later_by_the_outage() {
         format!("within = '10s'\nsequence = ['l == \"a\"', {absent}]"),
         format!("within = '10s'\nsequence = [{{ where = 'l == \"a\"', as = 'a' }}, {linked}]"),
     ] {
-        for own_time in ["", "\ntime_field = 't'"] {
+        for own_time in ["", "\ntime_field = 't'", "\ntime_field = 't'\nlateness = '5s'"] {
             let shape = format!("{shape}{own_time}");
             assert_eq!(seconds(&shape, &[(1, "a")]), [1011], "{shape}");
             assert!(!seconds(&shape, &[(1, "a"), (1010, "b")]).contains(&1011), "{shape}");
@@ -51,9 +51,17 @@ fn other_windows_age_by_the_outage() {
     }
     assert_eq!(seconds("suppress = '10s'", &both), [1, 1005]);
     assert_eq!(seconds("suppress = '1h'", &both), [1]);
-    let before_its_absence =
-        "within = '10s'\nsequence = ['l == \"a\"', 'l == \"b\"', { where = 'l == \"c\"', absent = true }]";
-    assert_eq!(seconds(before_its_absence, &both), [0; 0]);
+}
+
+#[test]
+fn a_last_absence_is_postponed_for_an_attempt_that_gets_to_it_in_time_after_the_outage() {
+    for second in ["l == \"b\"", "l == \"b\" and t > $a.t"] {
+        let steps =
+            format!("[{{ where = 'l == \"a\"', as = 'a' }}, '{second}', {{ where = 'l == \"c\"', absent = true }}]");
+        let shape = format!("within = '1010s'\nsequence = {steps}");
+        let found = |at| seconds(&shape, &[(1, "a"), (at, "b"), (3000, "later")]);
+        assert_eq!([1011, 1012].map(found), [vec![2011], vec![]], "{shape}");
+    }
 }
 
 #[test]
