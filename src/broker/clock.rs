@@ -36,10 +36,9 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    pub(super) fn new(watch: Stopwatch) -> Self {
-        let mut clock = Self { watch, offset_micros: 0 };
-        clock.offset_micros = clock.measure().1;
-        clock
+    /// It shows this moment now.
+    pub(super) fn at(Moment { engine, wall }: Moment) -> Self {
+        Self { watch: Stopwatch { started: Instant::now(), from: engine }, offset_micros: wall.0 - engine.0 }
     }
 
     fn measure(&self) -> (Micros, i64) {

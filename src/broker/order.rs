@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::clock::{Clock, Stopwatch};
+use super::clock::Clock;
 use super::dispatch::{Dispatch, Draft};
 use super::edition::{Edition, Mark};
 use super::hosting::Transfer;
@@ -80,11 +80,11 @@ impl Order {
     pub(super) fn new(
         machine: Machine,
         edition: Arc<Edition>,
-        watch: Stopwatch,
+        clock: Clock,
         workers: usize,
         noted: Option<Moment>,
     ) -> Self {
-        let (interests, clock) = (std::iter::repeat_with(Arc::default).take(workers).collect(), Clock::new(watch));
+        let interests = std::iter::repeat_with(Arc::default).take(workers).collect();
         let (transfers, (armed, longest_stall, busy, draft)) = (vec![0; workers], Default::default());
         Self { machine, edition, clock, interests, transfers, armed, longest_stall, busy, noted, draft }
     }

@@ -113,7 +113,8 @@ impl Broker {
         memory_lock: Option<Result<(), String>>,
     ) -> (Arc<Self>, Vec<mpsc::UnboundedReceiver<Job>>) {
         let (lanes, limits) = (config.lanes.clone(), config.limits);
-        let Beginning { epoch, edition, machine, watch, streams, register, journal } = beginning;
+        let Beginning { epoch, edition, machine, clock, streams, register, journal } = beginning;
+        let watch = clock.watch;
         let gate = Gate::new(&lanes);
         let threads: Vec<LaneId> = lanes.iter().flat_map(|(id, lane)| std::iter::repeat_n(id, lane.threads)).collect();
         let worker = |&lane: &LaneId| {
@@ -124,7 +125,7 @@ impl Broker {
             (Worker { lane, inbox, wake, heaviest_bytes, relayed_bytes, scheduling, jobs }, receiver)
         };
         let (workers, receivers) = threads.iter().map(worker).unzip();
-        let order = Order::new(machine, edition, watch, threads.len(), journal.as_ref().map(|journal| journal.clock));
+        let order = Order::new(machine, edition, clock, threads.len(), journal.as_ref().map(|journal| journal.clock));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let broker = Self {
             accounts: lanes.iter().map(|(_, lane)| Account::new(lane.budget)).collect(),

@@ -3,12 +3,11 @@
 use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::Entry;
 use crate::Config;
 use crate::broker::Edition;
-use crate::broker::clock::{Clock, Stopwatch};
+use crate::broker::clock::Clock;
 use crate::broker::feed::Register;
 use crate::broker::streams::{Count, Streams};
 use crate::engine::{Arrival, Machine, RuleSet, definition};
@@ -27,7 +26,7 @@ pub(crate) struct Beginning {
     pub(in crate::broker) epoch: String,
     pub(in crate::broker) edition: Arc<Edition>,
     pub(in crate::broker) machine: Machine,
-    pub(in crate::broker) watch: Stopwatch,
+    pub(in crate::broker) clock: Clock,
     pub(in crate::broker) streams: Streams,
     pub(in crate::broker) register: Register,
     pub(in crate::broker) journal: Option<Resumed>,
@@ -70,13 +69,13 @@ impl Beginning {
     pub(crate) fn afresh(config: &Config, epoch: String) -> Self {
         let edition = Edition::first(config, config.rules.clone(), config.environment.clone());
         let mut machine = edition.machine(&config.lanes.names(), config.bounds());
-        let watch = Stopwatch { started: Instant::now(), from: Micros(0) };
-        machine.start(Clock::new(watch).now());
+        let mut clock = Clock::at(Moment { engine: Micros(0), wall: Timestamp::now() });
+        machine.start(clock.now());
         Self {
             epoch,
             edition,
             machine,
-            watch,
+            clock,
             streams: Streams::default(),
             register: Register::default(),
             journal: None,
@@ -119,15 +118,16 @@ impl Beginning {
         let wall = Timestamp::now();
         let outage = Micros(wall.0.saturating_sub(stopped.wall.0).max(0));
         let at = Moment { engine: stopped.engine.plus(outage), wall };
+        let clock = Clock::at(at);
         let Replay { rules, environment, definition, mut machine, streams, register, .. } = replay;
         machine.continue_from(seq);
         machine.resume(outage, at);
         machine.reset_counters();
         let edition = Edition::first(config, rules, environment);
         let entries = vec![Entry::Edition(edition.clone(), stopped), Entry::Start { at, outage, seq }];
-        let (epoch, watch) = (shelf.epoch.clone(), Stopwatch { started: Instant::now(), from: at.engine });
+        let epoch = shelf.epoch.clone();
         let journal = Some(Resumed { shelf, appender, definition, entries, clock: at, snapshot });
-        Ok(Self { epoch, edition, machine, watch, streams, register, journal })
+        Ok(Self { epoch, edition, machine, clock, streams, register, journal })
     }
 }
 
