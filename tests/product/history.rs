@@ -232,3 +232,19 @@ fn a_replacement_keeps_the_queue_and_the_pause() {
     daemon.publish(counted(3..=4));
     assert_eq!(column(&wire.drain(), "event/count"), json!([2]));
 }
+
+#[test]
+fn shedding_costs_a_reader_of_history_nothing_and_a_member_that_hoards_its_connection() {
+    let daemon = Daemon::journalled("[limits]\nmemory = '4MiB'");
+    daemon.publish(numbered(1..=3000));
+    let mut hoarding = daemon.consumer("tcp", json!({"group": "g", "since": 0}));
+    hoarding.drain();
+    let mut readers: Vec<Wire> = (0..60).map(|_| daemon.consumer("unix", json!({"since": 0}))).collect();
+    let mut live = daemon.consumer("tcp", json!({"select": "n"}));
+    daemon.status_when(|status| status["closed"]["memory"] == 1 && status["memory_bytes"].as_u64() < Some(4 << 20));
+    daemon.publish(counted(1..=10));
+    assert_eq!(numbers(&live.drain()).len(), 10);
+    for reader in readers.iter_mut().step_by(12) {
+        assert_eq!(Account::of(&reader.drain()).delivered, 3010);
+    }
+}

@@ -17,7 +17,7 @@ use crate::protocol::{Dismissal, Removal};
 /// The most that is dealt to a member ahead of its drawing, unless it has the key.
 const DEALT_BYTES: usize = 512 << 10;
 /// What a member may hold when the daemon's memory is short.
-const SHORT_WINDOW_BYTES: usize = 1 << 20;
+pub(super) const SHORT_WINDOW_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::broker) enum Sharing {

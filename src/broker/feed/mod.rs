@@ -19,6 +19,7 @@ pub(super) use circle::Sharing;
 pub(super) use readers::Readers;
 use register::Position;
 pub(super) use register::Register;
+pub(super) use stock::HELD_BYTES;
 use stock::{Need, Stock};
 pub(super) use tap::{Draw, Tap};
 

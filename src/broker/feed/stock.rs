@@ -11,7 +11,7 @@ use crate::journal::Cursor;
 use crate::protocol::{Gap, GapReason};
 
 /// With a journal, the most on either side of the hole.
-const HELD_BYTES: usize = 8 << 20;
+pub(in crate::broker) const HELD_BYTES: usize = 8 << 20;
 /// More is fetched when less than this lies before the hole.
 const LOW_BYTES: usize = 1 << 20;
 
@@ -34,6 +34,8 @@ struct Hole {
     cursor: Cursor,
     through: Seq,
     is_fetching: bool,
+    /// What is being fetched is from before a [rewind](Stock::rewind).
+    is_stale: bool,
 }
 
 /// Current values, which come first.
@@ -62,7 +64,7 @@ pub(super) enum Need {
 
 impl Hole {
     fn new(after: Seq, through: Seq) -> Self {
-        Self { values: Prelude::Over, cursor: Cursor::after(after), through, is_fetching: false }
+        Self { values: Prelude::Over, cursor: Cursor::after(after), through, is_fetching: false, is_stale: false }
     }
 }
 
@@ -163,8 +165,11 @@ impl Stock {
     /// Takes what a reader has fetched from `source`.
     pub(super) fn fill(&mut self, items: Vec<Item>, source: Source) {
         let Some(hole) = &mut self.hole else { return };
-        items.into_iter().for_each(|item| self.front.add(item));
         hole.is_fetching = false;
+        if std::mem::take(&mut hole.is_stale) {
+            return;
+        }
+        items.into_iter().for_each(|item| self.front.add(item));
         match source {
             Source::Values(values) => {
                 hole.values = if values.is_over() { Prelude::Over } else { Prelude::Here(values) }
@@ -178,6 +183,28 @@ impl Stock {
             self.hole = None;
             std::iter::from_fn(|| self.back.take()).for_each(|item| self.front.add(item));
         }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.front.bytes() + self.back.bytes()
+    }
+
+    /// Whether all that follows `after` can be read again.
+    pub(super) fn can_rewind(&self, after: Seq) -> bool {
+        self.has_journal
+            && after >= self.began
+            && self.hole.as_ref().is_none_or(|hole| matches!(hole.values, Prelude::Over))
+    }
+
+    /// Makes a hole of all that follows `after`.
+    pub(super) fn rewind(&mut self, after: Seq) {
+        let is_fetching = self.hole.as_ref().is_some_and(|hole| hole.is_fetching);
+        self.clear();
+        self.hole = (after < self.passed || is_fetching).then(|| Hole {
+            is_fetching,
+            is_stale: is_fetching,
+            ..Hole::new(after, self.passed)
+        });
     }
 
     pub(super) fn has_hole(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::circle::SHORT_WINDOW_BYTES;
 use super::{Feed, Plan, Sharing, State};
 use crate::broker::relay::Courier;
 use crate::broker::{Broker, Item};
@@ -95,6 +96,43 @@ impl Tap {
         })
     }
 
+    pub(in crate::broker) fn is_group(&self) -> bool {
+        self.feed.sharing != Sharing::Alone
+    }
+
+    /// The last event before all that it holds. `queued` is the first in its subscription's backlog.
+    fn held_after(&self, state: &mut State, queued: Option<Seq>) -> Seq {
+        let first =
+            queued.or(state.circle.member(self.member).and_then(|member| Some(member.dealt.first()?.first_seq())));
+        first.map_or_else(|| state.stock.empty_through(), Seq::previous)
+    }
+
+    /// For one that is no group's: what [`rewind`](Self::rewind) would free in the feed. `None` if it cannot be done.
+    pub(in crate::broker) fn rewindable_bytes(&self, queued: Option<Seq>) -> Option<usize> {
+        let state = &mut *self.feed.state.lock();
+        let after = self.held_after(state, queued);
+        let dealt = state.circle.member(self.member)?.dealt.bytes();
+        state.stock.can_rewind(after).then(|| dealt + state.stock.bytes())
+    }
+
+    /// Drops what it holds, to read that from the journal again, and the backlog with it.
+    pub(in crate::broker) fn rewind(&self, queued: Option<Seq>) {
+        self.feed.change(|state| {
+            let after = self.held_after(state, queued);
+            state.circle.member(self.member).into_iter().for_each(|member| {
+                member.dealt.clear();
+                member.appetite = 0;
+            });
+            state.stock.rewind(after);
+        });
+    }
+
+    /// For a group's: what it holds, if it `is_behind` or has long acknowledged nothing.
+    pub(in crate::broker) fn hoarded_bytes(&self, is_behind: bool) -> usize {
+        let held = self.feed.state.lock().circle.member(self.member).map_or(0, |member| member.held_bytes());
+        if is_behind || held >= SHORT_WINDOW_BYTES { held } else { 0 }
+    }
+
     /// Leaves the feed. If nobody else will get them, returns all that it has in memory and a gap for the rest.
     pub(in crate::broker) fn leave(self, reason: GapReason) -> Option<Vec<Item>> {
         self.feed.change(|state| {
@@ -117,9 +155,7 @@ impl Tap {
     /// For a feed without a name: the event after which another must go on. This one gives no more.
     pub(in crate::broker) fn hand_over(&self) -> Seq {
         let state = &mut *self.feed.state.lock();
-        let dealt =
-            state.circle.member(self.member).and_then(|member| Some(member.dealt.first()?.first_seq().previous()));
-        let after = dealt.unwrap_or_else(|| state.stock.empty_through()).max(state.stock.began);
+        let after = self.held_after(state, None).max(state.stock.began);
         state.circle.leave(self.member);
         self.feed.end(state);
         after

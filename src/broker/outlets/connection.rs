@@ -228,7 +228,9 @@ pub(in crate::broker) struct Connection {
     pub(in crate::broker) fresh: usize,
     /// Its socket has been full, and it has not caught up since. Only then do limits on queues
     /// apply: a consumer that keeps up loses nothing to the size of a burst.
-    pub(super) stalled: bool,
+    pub(in crate::broker) stalled: bool,
+    /// Since it was stalled and memory was short, a subscription has drawn nothing from its feed.
+    pub(super) is_fasting: bool,
     pub(super) ticket: Ticket,
     pub(super) lineup: Lineup,
     /// Its key in the thread's agenda.

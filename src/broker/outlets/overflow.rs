@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{CloseReason, Connection, Outlets, Subscription};
 use crate::broker::Throttle;
 use crate::broker::memory::Pressure;
-use crate::broker::queue::cost;
+use crate::broker::queue::{Item, cost};
 use crate::broker::record::{Pace, Run};
 use crate::event::LaneId;
 use crate::protocol::{Gap, GapReason, Overflow};
@@ -33,6 +33,34 @@ impl Outlets {
             subscription.backlog().bytes()
         } else {
             0
+        }
+    }
+
+    /// The same for one that draws from a feed only what it has room for. It loses no event by that.
+    fn feed_weight(&self, subscription: &Subscription) -> usize {
+        let (connection, backlog) = (&self.connections[subscription.connection], subscription.backlog());
+        let is_behind = subscription.paused || connection.stalled;
+        match subscription.tap().filter(|_| subscription.never_overflows()) {
+            Some(tap) if tap.is_group() && connection.verdict.is_none() => {
+                Some(tap.hoarded_bytes(is_behind)).filter(|&bytes| bytes > NEGLIGIBLE_BYTES).unwrap_or(0)
+            }
+            Some(tap) if !tap.is_group() && (is_behind || subscription.is_idle()) => {
+                tap.rewindable_bytes(backlog.first().map(Item::first_seq)).map_or(0, |bytes| bytes + backlog.bytes())
+            }
+            _ => 0,
+        }
+    }
+
+    /// A group's member is disconnected, so that the others get what it holds.
+    fn shed_feed(&mut self, number: u32) {
+        let subscription = &self.subscriptions[number as usize];
+        match subscription.tap() {
+            Some(tap) if tap.is_group() => self.connections[subscription.connection].condemn(CloseReason::Memory),
+            Some(tap) => {
+                tap.rewind(subscription.backlog().first().map(Item::first_seq));
+                self.update(number, |subscription, _| subscription.backlog_mut().clear());
+            }
+            None => {}
         }
     }
 
@@ -145,7 +173,7 @@ impl Outlets {
     /// What could be shed from each of a lane's queues.
     fn queue_weights(&self, lane: LaneId) -> impl Iterator<Item = (usize, usize)> {
         let own = self.subscriptions.iter().filter(move |(_, subscription)| subscription.lane() == lane);
-        own.map(|(number, subscription)| (number, self.weight(subscription)))
+        own.map(|(number, subscription)| (number, self.weight(subscription) + self.feed_weight(subscription)))
     }
 
     /// The same for the connections that the lane serves.
@@ -163,7 +191,11 @@ impl Outlets {
     pub(in crate::broker) fn shed(&mut self, lane: LaneId, level: usize) {
         let heavy = |entry: (usize, usize)| (entry.1 > level).then_some(entry.0);
         for number in self.queue_weights(lane).filter_map(heavy).collect::<Vec<_>>() {
-            self.trim(number as u32, level, GapReason::Memory);
+            if self.subscriptions[number].never_overflows() {
+                self.shed_feed(number as u32)
+            } else {
+                self.trim(number as u32, level, GapReason::Memory)
+            }
         }
         for index in self.connection_weights(lane).filter_map(heavy).collect::<Vec<_>>() {
             self.change_connection(index, |connection| {

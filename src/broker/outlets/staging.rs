@@ -3,7 +3,7 @@
 use super::meter::Meter;
 use super::{Outlets, Output, Subscription};
 use crate::broker::Item;
-use crate::broker::feed::{Draw, Tap};
+use crate::broker::feed::{Draw, HELD_BYTES, Tap};
 use crate::event::{Micros, Seq};
 use crate::protocol::{GapReason, Metered, Overflow, batch_end};
 
@@ -50,6 +50,11 @@ impl Subscription {
         }
     }
 
+    /// It has `pull`, and no `PULL` is waiting.
+    pub(super) fn is_idle(&self) -> bool {
+        self.stage.as_ref().and_then(|stage| stage.meter.as_ref()).is_some_and(|meter| meter.most() == 0)
+    }
+
     /// Whether its queue takes more.
     fn has_room(&self, is_short: bool) -> bool {
         self.queue.bytes() < if is_short { 1 } else { READY_BYTES }
@@ -78,9 +83,9 @@ impl Subscription {
 
 impl Outlets {
     /// The reply to its `SUB` must have been queued.
-    pub(in crate::broker) fn attach(&mut self, number: u32, tap: Tap, is_group: bool) {
+    pub(in crate::broker) fn attach(&mut self, number: u32, tap: Tap) {
         self.update(number, |subscription, _| {
-            let is_greedy = !is_group && subscription.terms.options.overflow != Overflow::CatchUp;
+            let is_greedy = !tap.is_group() && subscription.terms.options.overflow != Overflow::CatchUp;
             let stage = subscription.stage.get_or_insert_default();
             (stage.tap, stage.is_greedy) = (Some(tap), is_greedy);
         });
@@ -172,6 +177,13 @@ impl Outlets {
         self.release(number, most)
     }
 
+    /// For a connection whose socket takes output again.
+    pub(super) fn end_fast(&mut self, index: usize) {
+        self.connections[index].is_fasting = false;
+        let numbers: Vec<u32> = self.connections[index].by_id.values().copied().collect();
+        numbers.into_iter().for_each(|number| self.update(number, |_, _| {}));
+    }
+
     pub(super) fn set_alarm(&mut self, number: u32, due: Option<Micros>) {
         let Some(stage) = self.subscriptions[number as usize].stage.as_mut().filter(|stage| stage.alarm != due) else {
             return;
@@ -220,8 +232,14 @@ impl Outlets {
     fn draw(&mut self, number: u32) -> bool {
         let subscription = &self.subscriptions[number as usize];
         let Some((stage, tap)) = subscription.stage.as_ref().zip(subscription.tap()) else { return false };
+        let (is_short, connection) =
+            (self.broker.memory.is_half_full(), &mut self.connections[subscription.connection]);
+        let must_fast = is_short && connection.stalled;
+        connection.is_fasting |= must_fast;
         let Draw { items, removals, dismissal } =
-            tap.draw(subscription.appetite(self.broker.memory.is_half_full()), stage.is_greedy);
+            tap.draw(if must_fast { 0 } else { subscription.appetite(is_short) }, stage.is_greedy);
+        // Its feed fills without telling it, so this is all that can be said of its weight.
+        self.note_weight(subscription.lane(), subscription.backlog().bytes() + 2 * HELD_BYTES);
         let (connection, notice, has_any) =
             (subscription.connection, dismissal.map(|why| why.notice(&subscription.id)), !items.is_empty());
         for item in items {

@@ -160,6 +160,9 @@ impl Outlets {
         if has_stalled {
             self.connections[index].lineup.waiting().into_iter().for_each(|number| self.enforce(number));
         }
+        if self.connections[index].is_fasting && !self.connections[index].stalled {
+            self.end_fast(index);
+        }
         if is_full {
             self.weigh_connection(index);
         }

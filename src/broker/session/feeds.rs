@@ -144,7 +144,7 @@ impl Port {
         let line = opening(tap.position(), current);
         self.hub.change(|state| {
             state.outlets.accept(number, Output::Opening(line));
-            state.outlets.attach(number, tap, is_group);
+            state.outlets.attach(number, tap);
         });
         Ok(())
     }

@@ -70,6 +70,12 @@ impl Session {
         self.connection(|connection| connection.has_output())
     }
 
+    /// Whether a round would write something, or show that a consumer which was stalled reads again.
+    #[inline]
+    pub(crate) fn needs_round(&self) -> bool {
+        self.connection(|connection| connection.has_output() || connection.stalled)
+    }
+
     /// Whether, after a round, another could write something at once.
     #[inline]
     pub(crate) fn has_more(&self) -> bool {

@@ -186,7 +186,7 @@ impl Peer {
     /// Tells whether there is more to write.
     fn write(&mut self, mut round: Round, desk: &mut Desk) -> bool {
         let session = &self.conversation.session;
-        if self.wire.unsent.is_empty() && !session.has_output() {
+        if self.wire.unsent.is_empty() && !session.needs_round() {
             return false;
         }
         let mut is_open = self.wire.send(0);

@@ -228,7 +228,7 @@ impl Stream {
         let session = &self.conversation.session;
         let has_closed = session.is_waiting()
             && matches!(self.socket.poll_read_ready(context), Poll::Ready(Ok(ready)) if ready.ready().is_read_closed());
-        if has_closed && self.writer.as_ref().is_none_or(|writer| writer.is_done(session) && self.is_gone(context)) {
+        if has_closed && self.writer.as_ref().is_none_or(|writer| writer.is_idle(session) && self.is_gone(context)) {
             session.hang_up();
         }
         has_closed

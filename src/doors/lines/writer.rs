@@ -72,6 +72,12 @@ impl Writer {
         self.unsent.is_empty() && !session.has_output()
     }
 
+    /// It is done, and waits for nothing.
+    #[inline]
+    pub(super) fn is_idle(&self, session: &Session) -> bool {
+        self.unsent.is_empty() && !session.needs_round()
+    }
+
     /// If the socket is full, the task is woken when it no longer is.
     pub(super) fn write(
         &mut self,
@@ -80,7 +86,7 @@ impl Writer {
         desk: &mut Desk,
         context: &mut Context<'_>,
     ) -> io::Result<Written> {
-        if self.is_done(session) || (self.is_full && socket.poll_write_ready(context)?.is_pending()) {
+        if self.is_idle(session) || (self.is_full && socket.poll_write_ready(context)?.is_pending()) {
             return Ok(Written::Nothing);
         }
         self.round(socket.get_ref(), session, session.begin_round(), desk)?;
