@@ -118,8 +118,13 @@ impl Hub {
     #[inline]
     pub(crate) fn equip(&self, intake: &mut Intake) {
         if intake.events.is_empty() && intake.edition() != self.broker.mark.load(Acquire) {
-            self.broker.edition().equip(intake);
+            self.reequip(intake);
         }
+    }
+
+    #[cold]
+    fn reequip(&self, intake: &mut Intake) {
+        self.broker.edition().equip(intake);
     }
 
     /// Wakes the `recipients` of a slice that this thread has put in the order, and matches its own part.

@@ -4,6 +4,7 @@ use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
+use std::time::{Duration, Instant};
 
 /// Attempts before sleeping. Most sections are shorter than a trip through the scheduler.
 const SPINS: u32 = 200;
@@ -46,6 +47,30 @@ impl<T> PriorityMutex<T> {
     }
 
     pub(crate) fn lock(&self) -> Guard<'_, T> {
+        self.spin().unwrap_or_else(|| {
+            // SAFETY: the mutex is initialised and has not moved.
+            let result = unsafe { libc::pthread_mutex_lock(self.raw.get()) };
+            assert_eq!(result, 0, "locking a mutex failed");
+            Guard { mutex: self, thread: PhantomData }
+        })
+    }
+
+    /// For background work. A waiter is handed the mutex while it may still be waiting for a
+    /// processor, and then holds up all others. This queues only once its `patience` is over.
+    pub(crate) fn lock_when_free(&self, patience: Duration) -> Guard<'_, T> {
+        let began = Instant::now();
+        let attempt = || {
+            std::thread::yield_now();
+            self.spin()
+        };
+        std::iter::repeat_with(attempt)
+            .find(|guard| guard.is_some() || began.elapsed() > patience)
+            .flatten()
+            .unwrap_or_else(|| self.lock())
+    }
+
+    #[inline]
+    fn spin(&self) -> Option<Guard<'_, T>> {
         let taken = (0..SPINS).any(|_| {
             // SAFETY: the mutex is initialised and has not moved.
             let taken = unsafe { libc::pthread_mutex_trylock(self.raw.get()) } == 0;
@@ -54,12 +79,7 @@ impl<T> PriorityMutex<T> {
             }
             taken
         });
-        if !taken {
-            // SAFETY: as above.
-            let result = unsafe { libc::pthread_mutex_lock(self.raw.get()) };
-            assert_eq!(result, 0, "locking a mutex failed");
-        }
-        Guard { mutex: self, thread: PhantomData }
+        taken.then(|| Guard { mutex: self, thread: PhantomData })
     }
 }
 

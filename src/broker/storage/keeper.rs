@@ -19,6 +19,8 @@ const REPLAYED_BYTES: u64 = 128 << 20;
 const REPLAYED_TIME: Micros = Micros(500_000);
 /// An event is removed at most this part of `max_age` late.
 const AGE_PARTS: i64 = 8;
+/// How long a step of a snapshot waits for the lanes to leave the order free, before it queues.
+const PATIENCE: Duration = Duration::from_millis(2);
 const RETRY: Micros = Micros(5_000_000);
 
 /// The last snapshot.
@@ -145,7 +147,7 @@ impl<'a> Keeper<'a> {
         mut file: io::Result<(u64, SnapshotWriter<'a>)>,
     ) -> io::Result<(u64, SnapshotWriter<'a>)> {
         loop {
-            let has_more = self.broker.order.lock().machine.continue_snapshot(snapshot);
+            let has_more = self.broker.order.lock_when_free(PATIENCE).machine.continue_snapshot(snapshot);
             let written = snapshot
                 .drain(|part| file.as_mut().map_or(Ok(()), |(_, writer)| writer.push(&Record::State(part.into()))));
             file = written.and(file);
