@@ -93,11 +93,19 @@ impl Progress {
 
 impl Shared {
     fn when<T>(&self, ready: impl Fn(&Progress) -> bool, then: impl FnOnce(&mut Progress) -> T) -> Result<T> {
-        let progress = self.progress.lock().expect("no thread panics");
-        let (mut progress, wait) =
-            self.changed.wait_timeout_while(progress, PATIENCE, |progress| !ready(progress)).expect("no thread panics");
-        if wait.timed_out() {
-            return Err(format!("events were lost: {} sent, {:?} received", progress.sent, progress.received).into());
+        let mut progress = self.progress.lock().expect("no thread panics");
+        while !ready(&progress) {
+            let before = progress.slowest();
+            progress = self
+                .changed
+                .wait_timeout_while(progress, PATIENCE, |progress| !ready(progress))
+                .expect("no thread panics")
+                .0;
+            if !ready(&progress) && progress.slowest() == before {
+                return Err(
+                    format!("events were lost: {} sent, {:?} received", progress.sent, progress.received).into()
+                );
+            }
         }
         Ok(then(&mut progress))
     }
