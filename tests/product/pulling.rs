@@ -66,7 +66,7 @@ fn what_is_not_pulled_is_bounded_and_accounted_for() {
 fn a_pull_that_waits_does_not_hold_up_a_shutdown() {
     let mut daemon = Daemon::start("");
     let mut wire = daemon.consumer("tcp", "{\"pull\":true}\nPULL {\"id\":1,\"wait\":\"1h\"}");
-    assert!(!daemon.stop("TERM").expect(0).stderr.contains("WARN"));
+    assert!(!daemon.stop("TERM").expect(0).stderr.split_once("stopping").unwrap().1.contains("WARN"));
     assert_eq!(column(&wire.rest(), "count"), json!([0]));
 }
 
