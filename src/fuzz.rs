@@ -112,7 +112,7 @@ pub fn rule(data: &[u8]) {
     else {
         return;
     };
-    let Ok((config, _)) = Config::check_files(&[file]) else { return };
+    let Ok((config, _)) = Config::check_files(&[file], crate::config::Purpose::Offline) else { return };
     let (mut engine, mut outputs) = (crate::Engine::new(&config), Vec::new());
     for turn in 0..24_u64 {
         let event = format!(r#"{{"k":{},"n":{turn},"ts":{},{}"#, turn % 2, turn * 7 % 24, &SAMPLE_EVENT[1..]);

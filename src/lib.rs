@@ -25,6 +25,8 @@
 //! # }
 //! ```
 
+mod actions;
+mod auth;
 mod broker;
 mod cli;
 mod client;
@@ -44,6 +46,7 @@ mod protocol;
 mod sys;
 #[cfg(test)]
 mod testing;
+mod tls;
 
 #[doc(hidden)]
 pub use cli::main as run_command_line;

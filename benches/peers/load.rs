@@ -124,9 +124,21 @@ impl<'a> Load<'a> {
     /// Keeps the load up while `meanwhile` runs, and checks that every event arrives. Also returns
     /// what `meanwhile` did.
     pub fn run<T>(self, server: &Server, meanwhile: impl FnOnce() -> Result<T>) -> Result<(Flow, T)> {
-        let consumers =
-            (0..self.consumers).map(|_| server.consumer(self.lane, self.blocks.topic)).collect::<Result<Vec<_>>>()?;
+        let consumer =
+            |_| server.consumer(self.lane, self.blocks.topic).and_then(|stream| Ok((stream.try_clone()?, stream)));
+        let consumers = (0..self.consumers).map(consumer).collect::<Result<Vec<_>>>()?;
         let suppliers = (0..self.suppliers).map(|_| server.supplier(self.lane)).collect::<Result<Vec<_>>>()?;
+        self.run_on(suppliers, consumers, meanwhile)
+    }
+
+    /// The same on these connections. Each consumer comes with its socket, by which it is stopped.
+    pub fn run_on<S: Read + Write + Send, T>(
+        self,
+        mut suppliers: Vec<S>,
+        consumers: Vec<(S, TcpStream)>,
+        meanwhile: impl FnOnce() -> Result<T>,
+    ) -> Result<(Flow, T)> {
+        let (consumers, sockets): (Vec<S>, Vec<TcpStream>) = consumers.into_iter().unzip();
         let progress = Mutex::new(Progress {
             sent: 0,
             received: vec![0; self.consumers],
@@ -137,18 +149,18 @@ impl<'a> Load<'a> {
         });
         let shared = &Shared { progress, changed: Condvar::new() };
         std::thread::scope(|scope| {
-            for (index, stream) in consumers.iter().enumerate() {
+            for (index, stream) in consumers.into_iter().enumerate() {
                 scope.spawn(move || self.consume(stream, index, shared));
             }
             let supplying: Vec<_> =
-                suppliers.iter().map(|stream| scope.spawn(move || self.supply(stream, shared))).collect();
+                suppliers.iter_mut().map(|stream| scope.spawn(move || self.supply(stream, shared))).collect();
             let measured = self.measure(shared, meanwhile);
             shared.when(|_| true, |progress| progress.stopping = true)?;
             shared.changed.notify_all();
             let supplied = supplying.into_iter().try_for_each(|thread| thread.join().expect("no thread panics"));
             let complete =
                 shared.when(|progress| progress.received.iter().all(|&count| count == progress.sent), |_| ());
-            consumers.iter().try_for_each(|stream| stream.shutdown(Shutdown::Both))?;
+            sockets.iter().try_for_each(|stream| stream.shutdown(Shutdown::Both))?;
             supplied.and(complete).and(measured)
         })
     }
@@ -166,7 +178,7 @@ impl<'a> Load<'a> {
         Ok((shared.when(|_| true, measure)?, outcome))
     }
 
-    fn supply(self, mut stream: &TcpStream, shared: &Shared) -> Result<()> {
+    fn supply(self, stream: &mut impl Write, shared: &Shared) -> Result<()> {
         for block in self.blocks.blocks.iter().cycle() {
             let has_room = |progress: &Progress| {
                 progress.stopping || progress.sent + BLOCK as u64 <= progress.slowest() + self.window
@@ -184,7 +196,7 @@ impl<'a> Load<'a> {
     }
 
     /// A consumer that fails stops counting, which shows as loss.
-    fn consume(self, mut stream: &TcpStream, index: usize, shared: &Shared) {
+    fn consume(self, mut stream: impl Read, index: usize, shared: &Shared) {
         let mut buffer = vec![0; READ_BYTES];
         while let Ok(length @ 1..) = stream.read(&mut buffer) {
             let count = events::count(&buffer[..length]) as u64;

@@ -2,6 +2,8 @@
 //!
 //! `cargo bench --bench peers`. The method is in `docs/performance.md`.
 
+#[path = "../../tests/product/support/authority.rs"]
+mod authority;
 mod budget;
 mod chores;
 mod costly;
@@ -19,6 +21,7 @@ mod runs;
 mod scheduling;
 mod servers;
 mod settings;
+mod tls;
 mod wire;
 mod workloads;
 

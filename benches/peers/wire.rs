@@ -32,7 +32,7 @@ fn mqtt(first_byte: u8, parts: &[(bool, &[u8])]) -> Vec<u8> {
 }
 
 /// Sends `request`, and reads exactly up to the end of `reply`.
-pub fn ask(stream: &mut TcpStream, request: &[u8], reply: &[u8]) -> Result<Vec<u8>> {
+pub fn ask(stream: &mut (impl Read + Write), request: &[u8], reply: &[u8]) -> Result<Vec<u8>> {
     stream.write_all(request)?;
     let mut answer = Vec::new();
     while !answer.ends_with(reply) {
@@ -93,27 +93,43 @@ impl Kind {
             Self::Mosquitto => mqtt(0x30, &[(true, topic.as_bytes()), (false, event.as_bytes())]),
         }
     }
-}
 
-impl Server {
     /// Only harken has lanes.
-    pub fn client(&self, lane: &str) -> Result<TcpStream> {
+    pub fn greet<S: Read + Write>(self, mut stream: S, lane: &str) -> Result<S> {
         static CLIENTS: AtomicU32 = AtomicU32::new(0);
-        let mut stream = connect(self.port)?;
         let id = format!("load-{}", CLIENTS.fetch_add(1, Ordering::Relaxed));
-        let (request, reply): (Vec<u8>, &[u8]) = match self.kind {
-            Kind::Harken => (format!("HELLO {{\"lane\":\"{lane}\"}}\n").into(), b"}\n"),
-            Kind::Nats => {
+        let (request, reply): (Vec<u8>, &[u8]) = match self {
+            Self::Harken => (format!("HELLO {{\"lane\":\"{lane}\"}}\n").into(), b"}\n"),
+            Self::Nats => {
                 (b"CONNECT {\"verbose\":false,\"pedantic\":false,\"echo\":false}\r\nPING\r\n".into(), b"PONG\r\n")
             }
-            Kind::Redis => (resp(&["PING"]), b"+PONG\r\n"),
+            Self::Redis => (resp(&["PING"]), b"+PONG\r\n"),
             // Version 3.1.1, a clean session, no keep-alive.
-            Kind::Mosquitto => {
+            Self::Mosquitto => {
                 (mqtt(0x10, &[(true, b"MQTT"), (false, &[4, 2, 0, 0]), (true, id.as_bytes())]), &[0x20, 2, 0, 0])
             }
         };
         ask(&mut stream, &request, reply)?;
         Ok(stream)
+    }
+
+    pub fn subscribe<S: Read + Write>(self, mut stream: S, topic: &str) -> Result<S> {
+        let (request, reply): (Vec<u8>, &[u8]) = match self {
+            Self::Harken => (format!("SUB {}\nPING\n", filter(topic)).into(), b"{\"ok\":\"PING\"}\n"),
+            Self::Nats => (format!("SUB {topic} 1\r\nPING\r\n").into(), b"PONG\r\n"),
+            Self::Redis => (resp(&["SUBSCRIBE", topic]), b":1\r\n"),
+            Self::Mosquitto => {
+                (mqtt(0x82, &[(false, &[0, 1]), (true, topic.as_bytes()), (false, &[0])]), &[0x90, 3, 0, 1, 0])
+            }
+        };
+        ask(&mut stream, &request, reply)?;
+        Ok(stream)
+    }
+}
+
+impl Server {
+    pub fn client(&self, lane: &str) -> Result<TcpStream> {
+        self.kind.greet(connect(self.port)?, lane)
     }
 
     /// No server answers what a supplier sends.
@@ -126,17 +142,7 @@ impl Server {
     }
 
     pub fn consumer(&self, lane: &str, topic: &str) -> Result<TcpStream> {
-        let mut stream = self.client(lane)?;
-        let (request, reply): (Vec<u8>, &[u8]) = match self.kind {
-            Kind::Harken => (format!("SUB {}\nPING\n", filter(topic)).into(), b"{\"ok\":\"PING\"}\n"),
-            Kind::Nats => (format!("SUB {topic} 1\r\nPING\r\n").into(), b"PONG\r\n"),
-            Kind::Redis => (resp(&["SUBSCRIBE", topic]), b":1\r\n"),
-            Kind::Mosquitto => {
-                (mqtt(0x82, &[(false, &[0, 1]), (true, topic.as_bytes()), (false, &[0])]), &[0x90, 3, 0, 1, 0])
-            }
-        };
-        ask(&mut stream, &request, reply)?;
-        Ok(stream)
+        self.kind.subscribe(self.client(lane)?, topic)
     }
 
     /// harken's `STATUS`.

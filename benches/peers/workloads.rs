@@ -13,7 +13,7 @@ use crate::report::Figures;
 use crate::runs::Target::{AtLeast, AtMost};
 use crate::servers::{Kind, Server};
 use crate::settings::Settings;
-use crate::{Result, budget, chores, costly, echo, flood, journal, wire};
+use crate::{Result, budget, chores, costly, echo, flood, journal, tls, wire};
 
 const HARKEN: &str = "harken";
 const CROWDED: &str = "harken, 100,000 subscriptions";
@@ -37,6 +37,8 @@ pub enum Workload {
     Crowd,
     /// The same with a three-step sequence
     Sequence,
+    /// One supplier and one consumer over TLS
+    Tls,
     /// One supplier and ten consumers
     FanOut,
     /// One event in flight
@@ -70,6 +72,7 @@ impl Workload {
         match self {
             Self::Single => settings.throughput("1 supplier, 1 consumer: million events/s", 1),
             Self::FanOut => settings.throughput("1 supplier, 10 consumers: million deliveries/s", 10),
+            Self::Tls => tls::run(settings),
             Self::Crowd => settings.crowd(),
             Self::Sequence => settings.sequence(),
             Self::Latency => settings.latency(),

@@ -99,10 +99,19 @@ impl Broker {
         })
     }
 
-    /// The lowest lane that states that it meets `wanted`.
+    /// The lanes that state that they meet `wanted`, the lowest first.
+    pub(super) fn lanes_for_deadline(&self, wanted: Micros) -> impl Iterator<Item = LaneId> {
+        self.lanes
+            .iter()
+            .rev()
+            .filter(move |(_, lane)| lane.deadline.is_some_and(|served| served <= wanted))
+            .map(|lane| lane.0)
+    }
+
+    /// The first of those.
     pub(super) fn lane_for_deadline(&self, wanted: Micros) -> Result<LaneId, Failure> {
-        let stated = || self.lanes.iter().filter_map(|(id, lane)| Some((id, lane.deadline?)));
-        stated().rfind(|&(_, served)| served <= wanted).map(|(id, _)| id).ok_or_else(|| {
+        self.lanes_for_deadline(wanted).next().ok_or_else(|| {
+            let stated = || self.lanes.iter().filter_map(|(id, lane)| Some((id, lane.deadline?)));
             let best = match stated().min_by_key(|&(_, served)| served) {
                 Some((id, served)) => format!("the best is `{}`, with {:?}", self.lanes[id].name, served.duration()),
                 None => "none has `deadline` in the configuration".to_owned(),

@@ -74,7 +74,7 @@ impl<'a> Dispatch<'a> {
         let mut is_wanted = self.broker.storage.is_some();
         for (gets, interest) in self.recipients.iter_mut().zip(self.interests.iter()) {
             let wants = published.rules().any(|rule| interest.in_rule(rule))
-                || (published.maker().is_some() && interest.in_content(published.event));
+                || (published.maker().is_some() && interest.in_match(published.event));
             *gets |= wants;
             is_wanted |= wants;
         }

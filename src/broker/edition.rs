@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
 use super::Broker;
-use crate::Config;
+use super::access::Roll;
+use crate::config::{Config, Listener};
 use crate::engine::{Bounds, Machine, Rule, RuleId, RuleSet};
 use crate::event::LaneId;
 use crate::expr::Environment;
@@ -18,6 +19,9 @@ pub(crate) struct Edition {
     extractions: Vec<Extraction>,
     /// The rules that have a `lane`, sorted.
     pub(super) lanes: Vec<(RuleId, LaneId)>,
+    /// Those that run, in their order.
+    pub(crate) listeners: Vec<Listener>,
+    pub(super) roll: Arc<Roll>,
 }
 
 /// Tells editions apart, and whether one has rules, in a word that can be read without a lock.
@@ -37,19 +41,34 @@ impl Mark {
 impl Edition {
     /// `rules` and `environment` are those of `config`, as they follow any that a journal had.
     pub(super) fn first(config: &Config, rules: RuleSet, environment: Arc<Environment>) -> Arc<Self> {
-        Arc::new(Self::new(Mark(0), (rules, environment), config, &config.lanes.names()))
+        let nobody = Arc::default();
+        let edition =
+            Self::new((Mark(0), &config.listeners, &nobody), (rules, environment), config, &config.lanes.names());
+        edition.roll.enact();
+        Arc::new(edition)
     }
 
+    /// The first three are of the edition before.
     fn new(
-        last: Mark,
+        (last, listeners, roll): (Mark, &[Listener], &Arc<Roll>),
         (rules, environment): (RuleSet, Arc<Environment>),
         config: &Config,
         lane_names: &[String],
     ) -> Self {
+        let listeners = Listener::renewed(listeners, &config.listeners);
+        let roll = roll.next(&config.users, &listeners, lane_names);
         let mut lanes: Vec<_> =
             rules.iter().filter_map(|(id, rule, _)| Some((id, rule.lane_among(lane_names)?))).collect();
         lanes.sort_unstable();
-        Self { mark: last.next(&rules), rules, environment, extractions: config.extractions.clone(), lanes }
+        Self {
+            mark: last.next(&rules),
+            rules,
+            environment,
+            extractions: config.extractions.clone(),
+            lanes,
+            listeners,
+            roll,
+        }
     }
 
     /// Fails unless the rule has `keep_latest`.
@@ -64,10 +83,10 @@ impl Edition {
         })
     }
 
-    /// The highest of `own` and the lanes of `rules`.
-    pub(super) fn highest_lane(&self, own: LaneId, rules: &[RuleId]) -> LaneId {
+    /// The highest of `own` and those lanes of `rules` that are `allowed`.
+    pub(crate) fn highest_lane(&self, own: LaneId, rules: &[RuleId], allowed: impl Fn(LaneId) -> bool) -> LaneId {
         let lane_of = |rule: &RuleId| self.lanes.binary_search_by_key(rule, |entry| entry.0).ok();
-        rules.iter().filter_map(lane_of).map(|at| self.lanes[at].1).fold(own, LaneId::min)
+        rules.iter().filter_map(lane_of).map(|at| self.lanes[at].1).filter(|&lane| allowed(lane)).fold(own, LaneId::min)
     }
 
     pub(super) fn machine(&self, lane_names: &[String], bounds: Bounds) -> Machine {
@@ -85,16 +104,22 @@ impl Broker {
         self.order.lock().edition.clone()
     }
 
-    /// Takes the rules, extractions, lists and zone of `config`. The rules are built and the
-    /// lists compared outside the order, on the calling thread, so that should not be a lane's. Also returns the
-    /// edition that has ended.
-    pub(crate) fn reload(&self, config: &Config) -> (Reloaded, Arc<Edition>) {
+    /// Takes the rules, extractions, lists, zone, users and certificates of `config`. The rules are built and
+    /// the lists compared outside the order, on the calling thread, so that should not be a lane's. `prepare`
+    /// is shown the new edition before it takes effect. Also returns the edition that has ended.
+    pub(crate) fn reload(&self, config: &Config, prepare: impl FnOnce(&Arc<Edition>)) -> (Reloaded, Arc<Edition>) {
         let _one_at_a_time = self.reloading.lock();
         let old = self.edition();
         let (rules, heritage) = config.rules.after(&old.rules);
         let environment = Arc::new(config.environment.after(&old.environment));
-        let new = Arc::new(Edition::new(old.mark, (rules, environment), config, &self.lane_names));
+        let new = Arc::new(Edition::new(
+            (old.mark, &old.listeners, &old.roll),
+            (rules, environment),
+            config,
+            &self.lane_names,
+        ));
         let mut machine = new.machine(&self.lane_names, self.bounds);
+        prepare(&new);
         let seq = self.change_edition(|order, now| {
             order.machine.change_to(&mut machine, &new.rules, &heritage, now);
             order.edition = new.clone();
@@ -102,6 +127,7 @@ impl Broker {
             self.mark.store(new.mark.0, Release);
             self.lane_changes.fetch_add(u64::from(new.lanes != old.lanes), Release);
         });
+        new.roll.enact();
         let mut reloaded = Reloaded { seq: seq.0, ..Reloaded::default() };
         for ((id, ..), heritage) in new.rules.iter().zip(heritage) {
             let list = match (heritage, old.rules.names.position(id)) {

@@ -303,6 +303,9 @@ impl State {
     fn note(&mut self, item: &Handed) {
         match item {
             Handed::Missed { count, .. } => self.missed += count,
+            Handed::Edition(edition, ..) if !Arc::ptr_eq(&edition.roll, &self.matching.edition().roll) => {
+                self.outlets.connections.iter_mut().for_each(|(_, connection)| connection.wake());
+            }
             Handed::Edition(edition, ..) if edition.lanes != self.matching.edition().lanes => {
                 let following = self.outlets.connections.iter_mut().filter(|(_, found)| found.census.following > 0);
                 following.for_each(|(_, connection)| connection.wake());

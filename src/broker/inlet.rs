@@ -1,5 +1,6 @@
 //! One supplier's way into the order: how many events it may submit next, and when.
 
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,14 +10,15 @@ use super::order::Submission;
 use super::record::Pace;
 use super::streams::{Count, Lease};
 use super::timing::{Bucket, Stride, Work};
-use super::{Hub, Phase, Throttle};
+use super::{Broker, Edition, Hub, Pass, Phase, Throttle};
 use crate::event::{Context, LaneId, Micros, Supplier};
 use crate::ingest::Intake;
 use crate::protocol::status::Traffic;
-use crate::protocol::{Failure, Rate};
+use crate::protocol::{ErrorCode, Failure, Rate};
 
 pub(crate) struct Inlet {
     pub(crate) supplier: Arc<Supplier>,
+    pub(crate) pass: Pass,
     /// That of its events.
     pub(crate) lane: LaneId,
     /// A stream can be told to wait, and datagrams cannot.
@@ -26,6 +28,10 @@ pub(crate) struct Inlet {
     declared: Option<Box<(Reservation, Bucket)>>,
     /// If it has named a stream.
     pub(super) lease: Option<Box<Lease>>,
+    /// Otherwise it serves one sender of datagrams after another.
+    pub(super) has_session: bool,
+    /// Its pass has changed since its session last looked.
+    pub(super) needs_review: bool,
 }
 
 /// Why a supplier may not go on.
@@ -39,8 +45,18 @@ pub(crate) enum Halt {
 }
 
 impl Inlet {
-    pub(crate) fn new(supplier: Arc<Supplier>, lane: LaneId, can_wait: bool) -> Self {
-        Self { supplier, lane, can_wait, stride: Stride::default(), declared: None, lease: None }
+    pub(crate) fn new(broker: &Broker, pass: Pass, can_wait: bool) -> Self {
+        let (supplier, lane, stride, declared, lease, has_session, needs_review) = Default::default();
+        let mut inlet = Self { supplier, pass, lane, can_wait, stride, declared, lease, has_session, needs_review };
+        inlet.follow_pass(broker);
+        inlet
+    }
+
+    /// Takes the address, the user and the lane that its pass has now.
+    pub(super) fn follow_pass(&mut self, broker: &Broker) {
+        let (peer, user) = (self.pass.peer().map(|peer| peer.to_string()), self.pass.user().map(str::to_owned));
+        self.supplier = Arc::new(Supplier { name: self.supplier.name.clone(), peer, user });
+        self.lane = self.pass.lane(broker);
     }
 
     /// Changes to `lane`, and to `rate` if there is one. A refusal changes nothing.
@@ -71,6 +87,13 @@ impl Inlet {
     pub(crate) fn clearance(&mut self, hub: &Rc<Hub>) -> Result<usize, Halt> {
         let mut events = self.stride();
         self.check_storage(hub).map_err(Halt::Refused)?;
+        if let Some(allowance) = self.pass.allowance(&hub.broker).filter(|_| hub.phase() < Phase::Draining) {
+            match allowance {
+                Ok(allowed) => events = events.min(allowed),
+                Err(_) if !self.can_wait => return Err(Halt::OverRate),
+                Err(until) => return Err(self.wait(hub, Some(until))),
+            }
+        }
         if self.declared.is_some() || hub.meter.borrow().ordinary_rest.is_some() {
             match self.pace(hub) {
                 Ok(allowed) => events = events.min(allowed),
@@ -82,7 +105,7 @@ impl Inlet {
     }
 
     #[inline]
-    pub(crate) fn check_storage(&self, hub: &Hub) -> Result<(), Failure> {
+    pub(super) fn check_storage(&self, hub: &Hub) -> Result<(), Failure> {
         hub.broker.storage.as_ref().map_or(Ok(()), |storage| storage.log.check_room(self.lane, self.can_wait))
     }
 
@@ -148,7 +171,9 @@ impl Inlet {
         let (offered, mut accepted) = (intake.events.len(), 0);
         let pace = if self.can_wait { Pace::Gated(self.lane) } else { Pace::Free };
         while let count @ 1.. = intake.events.len() {
-            let (mark, supplier, lane) = (Mark(intake.edition()), &self.supplier, self.lane);
+            // Both the permission and the extractions must be those in force.
+            let mark = if self.pass.mark.0 == intake.edition() { self.pass.mark } else { Mark(0) };
+            let (supplier, lane) = (&self.supplier, self.lane);
             let taken = stream.map(|(key, before)| (key, before.plus(offered as u64, (offered - count) as u64)));
             let submission =
                 &mut Submission { events: &mut intake.events, mark, supplier, lane, worker: hub.worker, pace, taken };
@@ -162,12 +187,24 @@ impl Inlet {
                 }
                 Err(edition) => {
                     edition.equip(intake);
-                    intake.redo(&self.arrival(hub)).iter().for_each(|refusal| self.log_rejection(&refusal.message));
+                    self.renew(&hub.broker, &edition);
+                    let refusals = intake.redo(self.pass.permit(), &self.arrival(hub));
+                    refusals.iter().for_each(|refusal| self.log_rejection(&refusal.message));
                 }
             }
         }
         self.declared.iter_mut().for_each(|declared| declared.1.take(offered));
+        self.pass.count_events(offered);
         Traffic { accepted: accepted as u64, rejected: (offered - accepted) as u64, ..Traffic::default() }
+    }
+
+    /// Has its pass follow a reload.
+    pub(super) fn renew(&mut self, broker: &Broker, edition: &Edition) {
+        let has_changed = self.pass.renew(edition, self.has_session);
+        self.needs_review |= has_changed;
+        if has_changed && !self.has_session {
+            self.follow_pass(broker);
+        }
     }
 
     pub(super) fn log_rejection(&self, cause: &str) {
@@ -176,6 +213,7 @@ impl Inlet {
             tracing::warn!(
                 peer = self.supplier.peer,
                 supplier = self.supplier.name,
+                user = self.supplier.user,
                 cause,
                 times,
                 "an event was rejected"
@@ -186,6 +224,32 @@ impl Inlet {
 
 /// For suppliers that have no session, and so are counted only by their lane.
 impl Hub {
+    /// Makes an `inlet` that holds no events that of `sender`, under the permissions in force.
+    pub(crate) fn turn_to(&self, inlet: &mut Inlet, sender: IpAddr) {
+        if inlet.pass.is_stale(&self.broker) {
+            inlet.renew(&self.broker, &self.broker.edition());
+        }
+        inlet.pass.change_caller(|caller| caller.peer = Some(sender));
+        inlet.follow_pass(&self.broker);
+    }
+
+    /// Whether `inlet` is that of `sender` already, and its permissions are those in force.
+    #[inline]
+    pub(crate) fn is_turned_to(&self, inlet: &Inlet, sender: IpAddr) -> bool {
+        inlet.pass.peer() == Some(sender) && !inlet.pass.is_stale(&self.broker)
+    }
+
+    /// Whether one more event may follow the `pending` ones.
+    #[inline]
+    pub(crate) fn check_event(&self, inlet: &Inlet, pending: usize) -> Result<(), Failure> {
+        inlet.pass.check_publish()?;
+        if inlet.pass.allowance(&self.broker).is_some_and(|allowance| allowance.unwrap_or(0) <= pending) {
+            self.peek(|state| state.outlets.traffic[inlet.lane.index()].over_rate += 1);
+            return Err(Failure::new(ErrorCode::Limit, "its user is over `max_rate`"));
+        }
+        inlet.check_storage(self)
+    }
+
     pub(crate) fn submit(&self, inlet: &mut Inlet, intake: &mut Intake) {
         let traffic = inlet.submit(self, intake).unwrap_or_default();
         self.peek(|state| state.outlets.traffic[inlet.lane.index()] += traffic);

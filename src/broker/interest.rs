@@ -11,6 +11,8 @@ pub(super) struct Interest {
     sieve: Sieve,
     /// Rules that a `from` names. Sorted.
     rules: Vec<RuleId>,
+    /// A user's filter reads a match without what is withheld from it, and the sieve does not.
+    has_viewers: bool,
     is_boundless: bool,
 }
 
@@ -28,6 +30,10 @@ impl Interest {
         self.is_boundless || self.sieve.may_pass(event)
     }
 
+    pub(super) fn in_match(&self, event: &Subject<'_>) -> bool {
+        self.has_viewers || self.in_content(event)
+    }
+
     pub(super) fn in_rule(&self, rule: RuleId) -> bool {
         self.is_boundless || self.rules.binary_search(&rule).is_ok()
     }
@@ -37,36 +43,47 @@ impl Interest {
 pub(super) struct InterestBuilder {
     sieve: SieveBuilder,
     readers: BTreeMap<RuleId, u32>,
-    rules_changed: bool,
+    /// How many are users', and read from everything.
+    viewers: usize,
+    has_changed: bool,
 }
 
 impl InterestBuilder {
-    pub(super) fn add(&mut self, from: Option<&[Source]>, filter: &Filter) {
+    pub(super) fn add(&mut self, from: Option<&[Source]>, filter: &Filter, is_viewer: bool) {
+        if is_viewer && from.is_none() {
+            self.has_changed |= self.viewers == 0;
+            self.viewers += 1;
+        }
         for source in from.unwrap_or(&[Source::Suppliers]) {
             match *source {
                 Source::Suppliers => self.sieve.add(filter),
                 Source::Rule(rule) => {
-                    self.rules_changed |= !self.readers.contains_key(&rule);
+                    self.has_changed |= !self.readers.contains_key(&rule);
                     *self.readers.entry(rule).or_default() += 1;
                 }
             }
         }
     }
 
-    pub(super) fn remove(&mut self, from: Option<&[Source]>, filter: &Filter) {
+    pub(super) fn remove(&mut self, from: Option<&[Source]>, filter: &Filter, is_viewer: bool) {
+        if is_viewer && from.is_none() {
+            self.viewers -= 1;
+            self.has_changed |= self.viewers == 0;
+        }
         for source in from.unwrap_or(&[Source::Suppliers]) {
             match *source {
                 Source::Suppliers => self.sieve.remove(filter),
-                Source::Rule(rule) => self.rules_changed |= crate::engine::count_down(&mut self.readers, rule),
+                Source::Rule(rule) => self.has_changed |= crate::engine::count_down(&mut self.readers, rule),
             }
         }
     }
 
     /// The interest as it now is, if that differs from what this last returned, or `anyway`.
     pub(super) fn update(&mut self, anyway: bool) -> Option<Interest> {
-        (std::mem::take(&mut self.rules_changed) || self.sieve.has_changed() || anyway).then(|| Interest {
+        (std::mem::take(&mut self.has_changed) || self.sieve.has_changed() || anyway).then(|| Interest {
             sieve: self.sieve.build(),
             rules: self.readers.keys().copied().collect(),
+            has_viewers: self.viewers > 0,
             is_boundless: false,
         })
     }

@@ -7,6 +7,7 @@
 //! Locks nest one way only: a stream, the order, then an inbox or the log; the register, a feed,
 //! then the log; the ledger, then a lane's costs.
 
+mod access;
 mod admission;
 mod chores;
 mod clock;
@@ -41,6 +42,7 @@ mod testing;
 mod throttle;
 mod timing;
 
+pub(crate) use access::{Caller, Pass, Proof};
 pub(crate) use chores::Chore;
 pub(crate) use edition::Edition;
 pub(crate) use hub::{Hub, Phase};
@@ -48,9 +50,9 @@ pub(crate) use inlet::{Halt, Inlet};
 pub(crate) use memory::Charge;
 pub(crate) use outlets::{CloseReason, Content, Label, Piece};
 pub(crate) use queue::Item;
-pub(crate) use record::{Run, SLICE_BYTES};
+pub(crate) use record::{Delivery, Run, SLICE_BYTES};
 pub(crate) use session::{Packed, Round, Session};
-pub(crate) use shared::{Broker, ConnectionPermit, Job, ListenerCounters, ReloadRequest, WorkerId};
+pub(crate) use shared::{ActionCounters, Broker, ConnectionPermit, Job, ListenerCounters, ReloadRequest, WorkerId};
 pub(crate) use slices::Express;
 pub(crate) use storage::{Beginning, Staff};
 pub(crate) use streams::Count;

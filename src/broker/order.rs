@@ -15,7 +15,7 @@ use super::storage::{Entry, Visit};
 use super::streams::Count;
 use super::{Broker, Chore, Throttle, WorkerId};
 use crate::engine::{Arrival, Machine, RuleId, Source};
-use crate::event::{Context, EventBuffer, LaneId, Micros, Moment, Seq, Supplier, Timestamp};
+use crate::event::{Context, EventBuffer, EventLimits, LaneId, Micros, Moment, Seq, Supplier, Timestamp};
 use crate::expr::Subject;
 
 /// Timer steps in one visit to the ordered section.
@@ -271,6 +271,19 @@ impl Broker {
         order.machine.fire(now, SLICE_STEPS, &mut |published| dispatch.take(&published, &no_slice));
         dispatch.finish(&mut no_slice);
         self.record(order, Visit { now, lane: None, pace: Pace::Free, taken: None });
+    }
+
+    /// Publishes an event of the daemon's own.
+    pub(crate) fn announce(&self, json: &[u8], lane: LaneId) {
+        let (nobody, mut scanned) = (Arc::default(), EventBuffer::default());
+        scanned.push(json, EventLimits::NONE).expect("the daemon writes valid JSON");
+        self.visit(|order, now, recipients| {
+            let (state, mut no_slice) = ((&mut order.draft, &order.interests), EventBuffer::default());
+            let mut dispatch = Dispatch::new(self, state, recipients, (&nobody, Pace::Free), now);
+            order.machine.announce(scanned.get(0), lane, now, &mut |published| dispatch.take(&published, &no_slice));
+            dispatch.finish(&mut no_slice);
+            self.record(order, Visit { now, lane: None, pace: Pace::Free, taken: None });
+        });
     }
 
     /// Does `work` in the ordered section, then wakes the threads that it has handed something.

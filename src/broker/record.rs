@@ -213,7 +213,7 @@ impl Run {
         self.batch.records[self.mask.trailing_zeros() as usize].seq
     }
 
-    pub(super) fn last_seq(&self) -> Seq {
+    pub(crate) fn last_seq(&self) -> Seq {
         self.batch.records[self.mask.ilog2() as usize].seq
     }
 
@@ -257,7 +257,7 @@ impl Run {
     }
 
     /// How many of the events are numbered up to `seq`. They are the first ones.
-    pub(super) fn count_through(&self, seq: Seq) -> usize {
+    pub(crate) fn count_through(&self, seq: Seq) -> usize {
         positions(self.mask).take_while(|&position| self.batch.records[position].seq <= seq).count()
     }
 
@@ -281,7 +281,7 @@ impl Run {
     }
 
     /// Whether most of what this run pins is other events.
-    pub(super) fn is_sparse(&self) -> bool {
+    pub(crate) fn is_sparse(&self) -> bool {
         2 * self.deliveries().map(|delivery| delivery.json.len()).sum::<usize>() < self.batch.text.len()
     }
 
@@ -309,7 +309,7 @@ impl Run {
     }
 
     /// The same events in a batch of their own.
-    pub(super) fn copied(&self) -> Self {
+    pub(crate) fn copied(&self) -> Self {
         let keys = positions(self.mask).map_while(|position| self.batch.keys.get(position).cloned()).collect();
         self.rewritten(|_, text, out| out.extend_from_slice(text), keys)
     }

@@ -19,10 +19,12 @@ use super::storage::{Beginning, Storage};
 use super::streams::Streams;
 use super::timing::Account;
 use super::{Chore, Hub};
+use crate::auth::Porter;
 use crate::config::{Config, Lanes, Limits};
 use crate::engine::Bounds;
 use crate::event::{LaneId, Micros};
 use crate::protocol::Reloaded;
+use crate::protocol::status::ActionStatus;
 use crate::sys::{self, PriorityMutex, Scheduling};
 
 /// Work for another lane thread.
@@ -58,6 +60,9 @@ pub(crate) struct ListenerCounters {
     pub(crate) socket: Weak<std::net::UdpSocket>,
 }
 
+/// What one action has done.
+pub(crate) type ActionCounters = Arc<PriorityMutex<ActionStatus>>;
+
 pub(crate) struct Broker {
     pub(crate) lanes: Lanes,
     pub(crate) lane_names: Vec<String>,
@@ -72,6 +77,9 @@ pub(crate) struct Broker {
     pub(super) reloading: PriorityMutex<()>,
     reload_requests: std::sync::mpsc::Sender<ReloadRequest>,
     pub(super) listeners: Vec<Arc<ListenerCounters>>,
+    /// In the order of the configuration.
+    pub(crate) actions: PriorityMutex<Vec<ActionCounters>>,
+    pub(crate) porter: Porter,
     pub(super) watch: Stopwatch,
     /// From then on no lane rests.
     pub(crate) is_stopping: AtomicBool,
@@ -99,7 +107,7 @@ pub(crate) struct Broker {
 
 /// A place among `limits.connections`.
 pub(crate) struct ConnectionPermit {
-    broker: Arc<Broker>,
+    broker: Option<Arc<Broker>>,
     pub(super) id: u64,
 }
 
@@ -146,6 +154,8 @@ impl Broker {
             reloading: PriorityMutex::new(()),
             reload_requests,
             listeners,
+            actions: PriorityMutex::new(Vec::new()),
+            porter: Porter::default(),
             watch,
             is_stopping: AtomicBool::new(false),
             order: PriorityMutex::new(order),
@@ -165,7 +175,7 @@ impl Broker {
 
     /// The engine's clock.
     #[inline]
-    pub(super) fn now(&self) -> Micros {
+    pub(crate) fn now(&self) -> Micros {
         self.watch.now()
     }
 
@@ -216,7 +226,12 @@ impl Broker {
     pub(crate) fn admit(self: &Arc<Self>) -> Option<ConnectionPermit> {
         let one_more = |open| (open < self.limits.connections).then_some(open + 1);
         self.connections.fetch_update(Relaxed, Relaxed, one_more).ok()?;
-        Some(ConnectionPermit { broker: self.clone(), id: self.admitted.fetch_add(1, Relaxed) + 1 })
+        Some(ConnectionPermit { broker: Some(self.clone()), id: self.admit_own().id })
+    }
+
+    /// For an action, or the control socket. Those are outside the limit.
+    pub(crate) fn admit_own(&self) -> ConnectionPermit {
+        ConnectionPermit { broker: None, id: self.admitted.fetch_add(1, Relaxed) + 1 }
     }
 
     /// Why [`admit`](Self::admit) refuses.
@@ -239,6 +254,6 @@ impl ListenerCounters {
 
 impl Drop for ConnectionPermit {
     fn drop(&mut self) {
-        self.broker.connections.fetch_sub(1, Relaxed);
+        self.broker.as_ref().map(|broker| broker.connections.fetch_sub(1, Relaxed));
     }
 }

@@ -34,6 +34,7 @@ struct Part {
     /// These two are by lane.
     traffic: Vec<Traffic>,
     subscribed: Vec<u32>,
+    connected: usize,
     missed: u64,
     closed: BTreeMap<CloseReason, u64>,
     connections: Listing<ConnectionStatus>,
@@ -107,7 +108,15 @@ fn subscription_rank(state: &State, slot: usize) -> Option<Rank> {
 }
 
 impl Part {
-    async fn gather(hub: Rc<Hub>, limit: usize) -> Self {
+    /// With `only`, it lists only what is that user's.
+    async fn gather(hub: Rc<Hub>, limit: usize, only: Option<Arc<str>>) -> Self {
+        let is_shown = |state: &State, index: usize| {
+            only.as_deref().is_none_or(|user| state.outlets.connections[index].supplier.user.as_deref() == Some(user))
+        };
+        let connection_rank = |state: &State, slot| connection_rank(state, slot).filter(|_| is_shown(state, slot));
+        let subscription_rank = |state: &State, slot: usize| {
+            subscription_rank(state, slot).filter(|_| is_shown(state, state.outlets.subscriptions[slot].connection))
+        };
         let lane_name = |lane: LaneId| hub.broker.lane_names[lane.index()].clone();
         let connection = |state: &State, slot: usize| {
             let connection = &state.outlets.connections[slot];
@@ -115,6 +124,7 @@ impl Part {
                 id: connection.id,
                 name: connection.supplier.name.clone(),
                 peer: connection.supplier.peer.clone(),
+                user: connection.supplier.user.clone(),
                 door: connection.door.to_owned(),
                 lane: lane_name(hub.lane),
                 subscriptions: connection.by_id.len(),
@@ -154,6 +164,7 @@ impl Part {
             lane: hub.lane,
             traffic: outlets.traffic.clone(),
             subscribed: outlets.census.by_lane.to_vec(),
+            connected: outlets.connections.len(),
             missed: *missed,
             closed: outlets.closed.clone(),
             connections,
@@ -163,9 +174,11 @@ impl Part {
 }
 
 impl Broker {
-    /// Lists at most `limit` connections, and as many subscriptions.
-    pub(crate) async fn status(&self, limit: usize) -> Status {
-        let parts = self.on_each_worker(move |hub| Part::gather(hub, limit)).await;
+    /// Lists at most `limit` connections, and as many subscriptions. With `only` it has that user's,
+    /// and the totals, but nothing of the listeners, the journal, the rules or the actions.
+    pub(super) async fn status(&self, limit: usize, only: Option<Arc<str>>) -> Status {
+        let is_whole = only.is_none();
+        let parts = self.on_each_worker(move |hub| Part::gather(hub, limit, only.clone())).await;
         let mut lanes: Vec<LaneStatus> = self.lanes.iter().map(|(lane, _)| self.lane_status(lane)).collect();
         let mut closed = BTreeMap::new();
         for part in &parts {
@@ -173,7 +186,7 @@ impl Broker {
             lanes.iter_mut().zip(&part.subscribed).for_each(|(lane, &count)| lane.subscriptions += count as usize);
             let lane = &mut lanes[part.lane.index()];
             lane.missed += part.missed;
-            lane.connections += part.connections.count;
+            lane.connections += part.connected;
             part.closed
                 .iter()
                 .for_each(|(reason, count)| *closed.entry(reason.name().to_owned()).or_default() += count);
@@ -183,12 +196,13 @@ impl Broker {
         let (connections, more_connections) = Listing::merge(connections.into_iter(), limit);
         let (subscriptions, more_subscriptions) = Listing::merge(subscriptions.into_iter(), limit);
         let subscriptions = self.with_guests_state(subscriptions).await;
-        let rules = self.rules_status();
+        let rules = if is_whole { self.rules_status() } else { Vec::new() };
+        let actions = if is_whole { self.actions.lock().clone() } else { Vec::new() };
         let (seq, longest_stall) = {
             let order = self.order.lock();
             (order.machine.seq(), order.longest_stall)
         };
-        let listeners = self.listeners.iter().map(|listener| ListenerStatus {
+        let listeners = self.listeners.iter().filter(|_| is_whole).map(|listener| ListenerStatus {
             url: listener.url.clone(),
             lane: self.lanes[listener.lane].name.clone(),
             dropped: listener.all_dropped(),
@@ -204,11 +218,12 @@ impl Broker {
             memory_locked: self.memory_lock == Some(Ok(())),
             warning: self.memory_lock.clone().and_then(Result::err),
             longest_stall_micros: longest_stall.0 as u64,
-            journal: self.journal_status(),
+            journal: self.journal_status().filter(|_| is_whole),
             closed,
             listeners: listeners.collect(),
             lanes,
             rules,
+            actions: actions.iter().map(|counters| counters.lock().clone()).collect(),
             connections,
             subscriptions,
             truncated: more_connections || more_subscriptions,

@@ -1,10 +1,20 @@
 //! What clients can ask of the broker's lasting state: that it be on disk, durables, current values.
 
-use serde_json::value::RawValue;
+use std::borrow::Cow;
+use std::sync::Arc;
 
-use super::Broker;
+use serde_json::value::RawValue;
+use tokio::sync::oneshot;
+
+use super::access::UserId;
+use super::feed::full_name;
+use super::{Broker, Edition, WorkerId};
+use crate::auth::Sight;
 use crate::document::Problem;
+use crate::engine::{DAEMON, Latest, View};
 use crate::event::text::excerpt;
+use crate::event::{Context, EventBuffer, EventLimits};
+use crate::expr::Subject;
 use crate::protocol::status::DurableStatus;
 use crate::protocol::{ErrorCode, Failure, Got, Question};
 
@@ -26,12 +36,20 @@ impl Broker {
             .ok_or_else(|| Failure::new(ErrorCode::NoJournal, "this daemon has no journal, and so no durables"))
     }
 
-    pub(crate) fn durables(&self) -> Result<Vec<DurableStatus>, Failure> {
-        self.needs_journal().map(|()| self.register.list())
+    /// With `only`, those of that user.
+    pub(super) fn durables(&self, only: Option<&str>) -> Result<Vec<DurableStatus>, Failure> {
+        self.needs_journal().map(|()| self.register.list(only))
+    }
+
+    /// Deletes the durables of the actions that are not to `keep`.
+    pub(crate) fn forget_actions(&self, keep: impl Fn(&str) -> bool) {
+        for durable in self.register.list(Some(DAEMON)).into_iter().filter(|durable| !keep(&durable.name)) {
+            self.register.forget(self, &full_name(Some(DAEMON), &durable.name));
+        }
     }
 
     /// Deletes a durable, and waits until that is on disk.
-    pub(crate) async fn forget(&self, name: &str) -> Result<(), Failure> {
+    pub(super) async fn forget(&self, name: &str) -> Result<(), Failure> {
         self.needs_journal().and_then(|()| self.check_writable())?;
         if !self.register.forget(self, name) {
             return Err(Failure::new(
@@ -42,7 +60,7 @@ impl Broker {
         self.synced().await
     }
 
-    pub(crate) fn latest(&self, Question { rule, key }: &Question) -> Result<Got, Failure> {
+    pub(super) fn latest(&self, Question { rule, key }: &Question, user: Option<UserId>) -> Result<Got, Failure> {
         let (edition, refuse) =
             (self.edition(), |problem: Problem| Failure::new(ErrorCode::BadRule, problem.one_line()));
         let id = edition.rules.id(edition.rules.names.find(rule).map_err(refuse)?);
@@ -52,10 +70,40 @@ impl Broker {
         })?;
         let key = rule.sought(key).map_err(refuse)?;
         let latest = self.order.lock().machine.latest(id, &key);
-        Ok(latest.map_or_else(Got::default, |latest| Got {
+        let seen = latest.and_then(|latest| Some((self.as_seen(&latest, user, &edition)?.into_owned(), latest)));
+        Ok(seen.map_or_else(Got::default, |(json, latest)| Got {
             seq: Some(latest.seq),
             time: Some(String::from_utf8_lossy(&latest.time.text()).into_owned()),
-            event: RawValue::from_string(String::from_utf8_lossy(&latest.json).into_owned()).ok(),
+            event: RawValue::from_string(String::from_utf8_lossy(&json).into_owned()).ok(),
         }))
+    }
+
+    /// `None` if `user` may not see it.
+    fn as_seen<'a>(&self, value: &'a Latest, user: Option<UserId>, edition: &Edition) -> Option<Cow<'a, [u8]>> {
+        let Some(user) = user else { return Some(Cow::Borrowed(&value.json)) };
+        let (sight, mut scanned) = (edition.roll.sight(user)?, EventBuffer::default());
+        scanned.push(&value.json, EventLimits::NONE).ok()?;
+        let Latest { seq, time, lane, ref supplier, .. } = *value;
+        let context = Context { seq, time, lane, lane_name: &self.lane_names[lane.index()], supplier };
+        let event = Subject { json: scanned.get(0), context, scope: &edition.environment.scope() };
+        sight.filter.passes(&event).then(|| {
+            let mut redacted = Vec::new();
+            value.is_match().then(|| sight.write_redacted(&event, &mut redacted));
+            if redacted.is_empty() { Cow::Borrowed(&*value.json) } else { Cow::Owned(redacted) }
+        })
+    }
+
+    /// How many of the values `user` may see. If that takes looking, the reader of `worker`'s lane does it.
+    pub(super) async fn count_visible(self: &Arc<Self>, view: &View, user: Option<UserId>, worker: WorkerId) -> usize {
+        let (broker, edition, (sender, count)) = (self.clone(), self.edition(), oneshot::channel());
+        if user.is_none_or(|user| edition.roll.sight(user).is_some_and(Sight::is_whole)) {
+            return view.count;
+        }
+        let view = view.clone();
+        self.readers.send(self, worker, move |_| {
+            let is_visible = |value: &&Arc<Latest>| broker.as_seen(value, user, &edition).is_some();
+            let _nobody_waits = sender.send(view.values().iter().filter(is_visible).count());
+        });
+        count.await.expect("a reader outlives its jobs")
     }
 }

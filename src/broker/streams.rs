@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::WorkerId;
+use super::feed::full_name;
 use crate::sys::PriorityMutex;
 
 /// Past this, the stream that was opened longest ago and has no connection is forgotten.
@@ -100,8 +101,12 @@ impl Default for Streams {
 
 impl Streams {
     /// Shuts out the earlier holder, which is returned if it is still there.
-    pub(super) fn claim(&self, (name, id): (&str, &str), holder: Holder) -> (Lease, Count, Option<Holder>) {
-        let stream = self.open(&format!("{}:{name}{id}", name.len()));
+    pub(super) fn claim(
+        &self,
+        (user, name, id): (Option<&str>, &str, &str),
+        holder: Holder,
+    ) -> (Lease, Count, Option<Holder>) {
+        let stream = self.open(&full_name(user, &format!("{}:{name}{id}", name.len())));
         let mut progress = stream.progress.lock();
         let (count, earlier) = (progress.count, progress.holder.replace(holder));
         drop(progress);
@@ -189,13 +194,13 @@ mod tests {
     fn the_oldest_stream_without_a_connection_is_forgotten() {
         let (streams, holder) = (Streams::default(), Holder { connection: 1, worker: WorkerId(0), index: 0 });
         let one_line = |id| {
-            let (mut lease, ..) = streams.claim(("", id), holder);
+            let (mut lease, ..) = streams.claim((None, "", id), holder);
             lease.advance(|_, count| count.lines += 1);
             lease
         };
         let _held = one_line("held");
         drop([one_line("oldest"), one_line("next")]);
         (2..MOST_STREAMS).for_each(|number| streams.restore(&number.to_string(), Count::default()));
-        assert_eq!(["held", "next", "oldest"].map(|id| streams.claim(("", id), holder).1.lines), [1, 1, 0]);
+        assert_eq!(["held", "next", "oldest"].map(|id| streams.claim((None, "", id), holder).1.lines), [1, 1, 0]);
     }
 }

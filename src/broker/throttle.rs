@@ -7,7 +7,7 @@ use crate::event::Timestamp;
 
 const INTERVAL_MICROS: u64 = 5_000_000;
 
-/// One per message, as a `static`.
+/// One per message, and mostly a `static`.
 pub(crate) struct Throttle {
     last: AtomicI64,
     held_back: AtomicU64,

@@ -69,7 +69,7 @@ impl Load {
     }
 
     async fn consumer(&self) -> Result<Client, Exit> {
-        let mut client = Client::connect_with(&self.remote.server, &self.remote.options().reset_on_close()).await?;
+        let mut client = Client::connect_with(&self.remote.server, &self.remote.options()?.reset_on_close()).await?;
         client.subscribe(&self.subscription).await?;
         Ok(client)
     }

@@ -6,6 +6,7 @@ use clap::Args;
 
 use super::{Exit, Outcome, say};
 use crate::Config;
+use crate::config::Purpose;
 use crate::event::text::counted;
 
 #[derive(Args)]
@@ -20,15 +21,20 @@ pub(super) struct Check {
 
 impl Check {
     pub(super) fn run(self) -> Outcome {
-        let (config, warnings) = Config::check(&self.config)?;
+        let (config, warnings) = Config::check(&self.config, Purpose::Checking)?;
         warnings.iter().for_each(|warning| say(format!("{warning}\n")));
         let always = [
             (config.rules.rules.len(), "rule"),
             (config.extractions.len(), "extraction"),
             (config.listeners.len(), "listener"),
         ];
-        let if_any =
-            [(config.environment.lists.len(), "list"), (config.tests.len(), "test"), (warnings.len(), "warning")];
+        let if_any = [
+            (config.users.len(), "user"),
+            (config.actions.len(), "action"),
+            (config.environment.lists.len(), "list"),
+            (config.tests.len(), "test"),
+            (warnings.len(), "warning"),
+        ];
         let parts = always.into_iter().chain(if_any.into_iter().filter(|part| part.0 > 0));
         let parts: Vec<String> = parts.map(|(count, noun)| counted(count as u64, noun)).collect();
         let summary = format!("{} is valid: {}", self.config.display(), parts.join(", "));

@@ -25,7 +25,7 @@ pub(super) struct Follower<'a> {
 }
 
 async fn connect(remote: &Remote) -> Result<Client, ClientError> {
-    Client::connect_with(&remote.server, &remote.options().reset_on_close()).await
+    Client::connect_with(&remote.server, &remote.options()?.reset_on_close()).await
 }
 
 impl<'a> Follower<'a> {

@@ -23,7 +23,7 @@ pub(super) struct Get {
 
 impl Get {
     pub(super) async fn run(self) -> Outcome {
-        let mut client = Client::connect_with(&self.remote.server, &self.remote.options().reset_on_close()).await?;
+        let mut client = Client::connect_with(&self.remote.server, &self.remote.options()?.reset_on_close()).await?;
         if self.key.is_empty() { self.print_all(&mut client).await } else { self.print_one(&mut client).await }
     }
 

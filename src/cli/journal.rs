@@ -10,6 +10,7 @@ use jiff::tz::TimeZone;
 use super::archive::Archive;
 use super::figures::size;
 use super::{Exit, Outcome, printable, say, serve, values};
+use crate::config::Purpose;
 use crate::event::text::counted;
 use crate::event::{Seq, Supplier};
 use crate::journal::{self, Cursor, Events, Passage, Summary};
@@ -61,7 +62,7 @@ impl Folder {
         if let Some(folder) = &self.folder {
             return Ok((Archive::open(folder)?, TimeZone::system()));
         }
-        let config = serve::load(self.config.as_deref())?;
+        let config = serve::load(self.config.as_deref(), Purpose::Offline)?;
         let path = config
             .journal_path()
             .ok_or_else(|| Exit::Usage("error: the configuration has no [journal] path; name the folder".to_owned()))?;

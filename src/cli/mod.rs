@@ -11,8 +11,11 @@ mod follow;
 mod get;
 mod input;
 mod journal;
+mod manual;
+mod passwd;
 mod publish;
 mod reload;
+mod remote;
 mod replay;
 mod serve;
 mod status;
@@ -25,12 +28,13 @@ mod values;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
+use remote::Remote;
 
 use crate::document::Problem;
 use crate::event::text::printable;
 use crate::expr::ExprError;
-use crate::{Client, ClientError, ClientOptions, ConfigError, StartError};
+use crate::{ClientError, ConfigError, StartError};
 
 /// An event server: filters, correlates, matches sequences and dispatches by priority
 #[derive(Parser)]
@@ -65,6 +69,8 @@ enum Command {
     Explain(explain::Explain),
     /// Have a running daemon read its configuration again
     Reload(reload::Reload),
+    /// Print the hash of a password, from the terminal or standard input, for a [[user]]
+    Passwd,
     /// Print the configuration's JSON Schema, for editors
     Schema,
     /// Show a daemon's lanes, rules, consumers, queues and losses
@@ -75,31 +81,10 @@ enum Command {
     Demo,
     /// Measure a running daemon
     Bench(bench::Bench),
-}
-
-/// How a client command finds its daemon.
-#[derive(Args, Clone)]
-struct Remote {
-    /// The daemon: tcp://HOST:PORT, HOST:PORT, unix:///PATH or udp://HOST:PORT
-    #[arg(short, long, value_name = "URL", env = "HARKEN_SERVER", default_value = "tcp://127.0.0.1:7733")]
-    server: String,
-    /// The lane to use [default: the listener's]
-    #[arg(long)]
-    lane: Option<String>,
-    /// The name that $supplier and `harken status` show
-    #[arg(long)]
-    name: Option<String>,
-}
-
-impl Remote {
-    fn options(&self) -> ClientOptions {
-        let options = self.name.iter().fold(ClientOptions::default(), ClientOptions::name);
-        self.lane.iter().fold(options, ClientOptions::lane)
-    }
-
-    async fn connect(&self) -> Result<Client, ClientError> {
-        Client::connect_with(&self.server, &self.options()).await
-    }
+    /// Print completions for a shell
+    Completions(manual::Completions),
+    /// Write the man pages
+    Manual(manual::Manual),
 }
 
 /// How a command ends when it does not simply succeed.
@@ -133,7 +118,7 @@ impl From<ConfigError> for Exit {
 
 impl From<StartError> for Exit {
     fn from(error: StartError) -> Self {
-        Self::failed(error)
+        if let StartError::Config(error) = error { error.into() } else { Self::failed(error) }
     }
 }
 
@@ -143,6 +128,9 @@ impl From<ClientError> for Exit {
             ClientError::Url(_) => Self::Usage(format!("error: {error}")),
             ClientError::Refused { code, .. } if code.starts_with("bad_") => Self::Usage(format!("error: {error}")),
             ClientError::Connect { .. } => Self::failed(format!("{error}; is `harken serve` running there?")),
+            ClientError::Refused { message, .. } if message.contains("needs a login") => {
+                Self::failed("this listener needs a login; give --user, or a certificate (denied)")
+            }
             _ => Self::failed(error),
         }
     }
@@ -182,6 +170,9 @@ pub fn main() -> ExitCode {
         Command::Top(command) => block_on(command.run()),
         Command::Demo => block_on(demo::run()),
         Command::Bench(command) => command.run(),
+        Command::Passwd => passwd::run(),
+        Command::Completions(command) => command.run(),
+        Command::Manual(command) => command.run(),
     };
     let (message, status) = match outcome {
         Ok(()) | Err(Exit::Quietly) => return ExitCode::SUCCESS,

@@ -188,7 +188,7 @@ impl Sender {
 
 impl Publish {
     pub(super) async fn run(self) -> Outcome {
-        let options = self.rate.into_iter().fold(self.remote.options(), ClientOptions::rate);
+        let options = self.rate.into_iter().fold(self.remote.options()?, ClientOptions::rate);
         let options = self.deadline.into_iter().fold(options, ClientOptions::deadline);
         let options = self.stream.iter().fold(options, ClientOptions::stream);
         let options = self.reconnect_for.into_iter().fold(options, ClientOptions::reconnect_for);

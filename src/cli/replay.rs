@@ -9,6 +9,7 @@ use clap::Args;
 use super::archive::Archive;
 use super::input::{Consumer, Input, Place};
 use super::{Exit, Outcome, say, values};
+use crate::config::Purpose;
 use crate::engine::{Published, RuleSet};
 use crate::event::Json;
 use crate::event::Seq;
@@ -140,7 +141,7 @@ impl Run {
 
 impl Replay {
     pub(super) fn run(self) -> Outcome {
-        let config = Config::load(&self.config)?;
+        let config = Config::load_for(&self.config, Purpose::Offline)?;
         let replay = self.clock.replay(&config)?;
         if config.rules.rules.is_empty() {
             say(format!("warning: {} has no [[rule]], so nothing will be printed", self.config.display()));

@@ -79,12 +79,18 @@ fn report(status: &status::Status) -> String {
     let rules =
         status.rules.iter().map(|rule| [&[rule.name.clone(), rule.seen.to_string()][..], &state(rule.state)].concat());
     out += &table(&[&["rule", "seen"], &STATE], |column| column < 1, rules);
+    let actions = status.actions.iter().map(|action| {
+        let counts = [action.done, action.failed, action.retries, action.in_hand].map(|count| count.to_string());
+        [&[action.name.clone(), action.kind.clone()][..], &counts].concat()
+    });
+    out += &table(&[&["action", "kind", "done", "failed", "retries", "in hand"]], |column| column < 2, actions);
     let connections = status.connections.iter().take(ROWS).map(|connection| {
-        let [name, peer] = [&connection.name, &connection.peer].map(|known| optional(known.as_ref(), String::clone));
-        let words = [connection.id.to_string(), name, peer, connection.door.clone(), connection.lane.clone()];
+        let [name, user, peer] =
+            [&connection.name, &connection.user, &connection.peer].map(|known| optional(known.as_ref(), String::clone));
+        let words = [connection.id.to_string(), name, user, peer, connection.door.clone(), connection.lane.clone()];
         [&words[..], &traffic(connection.traffic)].concat()
     });
-    out += &table(&[&["client", "name", "peer", "door", "lane"], &TRAFFIC], |column| column < 5, connections);
+    out += &table(&[&["client", "name", "user", "peer", "door", "lane"], &TRAFFIC], |column| column < 6, connections);
     let subscriptions = status.subscriptions.iter().take(ROWS).map(|found| {
         let words = [
             found.connection.to_string(),
@@ -110,6 +116,9 @@ fn notes(status: &status::Status) -> String {
             "only the {ROWS} most troubled or busy clients and subscriptions are shown; --json has more"
         ));
     }
+    notes.extend(
+        status.actions.iter().filter_map(|action| Some(format!("action {}: {}", action.name, action.error.as_ref()?))),
+    );
     if !status.closed.is_empty() {
         let reasons: Vec<String> = status.closed.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
         notes.push(format!("closed connections: {}", reasons.join(", ")));

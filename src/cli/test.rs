@@ -7,6 +7,7 @@ use clap::Args;
 
 use super::{Exit, Outcome, explain, printable};
 use crate::Config;
+use crate::config::Purpose;
 use crate::offline::{Verdict, run_test};
 
 #[derive(Args)]
@@ -21,7 +22,7 @@ pub(super) struct Test {
 
 impl Test {
     pub(super) fn run(self) -> Outcome {
-        let config = Config::load(&self.config)?;
+        let config = Config::load_for(&self.config, Purpose::Offline)?;
         let only = self.only.as_deref().unwrap_or_default();
         let (mut passed, mut failed) = (0, 0);
         // The status must tell of every test, though nobody reads the rest of the output.

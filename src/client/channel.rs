@@ -10,7 +10,8 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::io::Interest;
 use tokio::net::{TcpStream, UdpSocket, UnixStream};
 
-use super::ClientError;
+use super::sealing::Sealing;
+use super::{ClientError, ClientOptions};
 use crate::event::EventLimits;
 use crate::protocol::{Address, PACKED_DATAGRAM_BYTES, Transport};
 
@@ -27,6 +28,8 @@ enum Socket {
 
 pub(super) struct Channel {
     socket: Socket,
+    /// With TLS.
+    sealing: Option<Box<Sealing>>,
     input: BytesMut,
     /// This much of `input` is known to have no line break.
     searched: usize,
@@ -49,16 +52,20 @@ macro_rules! either {
 }
 
 impl Channel {
-    pub(super) async fn open(address: &Address, reset_on_close: bool) -> io::Result<Self> {
+    pub(super) async fn open(address: &Address, options: &ClientOptions) -> Result<Self, ClientError> {
+        let mut sealing = None;
         let socket = match address.transport {
             Transport::Unix => Socket::Unix(UnixStream::connect(&address.place).await?),
-            Transport::Tcp => {
-                let stream = TcpStream::connect(&address.place).await?;
+            Transport::Tcp | Transport::Tls => {
+                let mut stream = TcpStream::connect(&address.place).await?;
                 stream.set_nodelay(true)?;
                 let probes =
                     TcpKeepalive::new().with_time(Duration::from_secs(15)).with_interval(Duration::from_secs(5));
                 SockRef::from(&stream).set_tcp_keepalive(&probes.with_retries(3))?;
-                SockRef::from(&stream).set_linger(reset_on_close.then_some(Duration::ZERO))?;
+                SockRef::from(&stream).set_linger(options.reset_on_close.then_some(Duration::ZERO))?;
+                if address.transport == Transport::Tls {
+                    sealing = Some(Box::new(Sealing::begin(&mut stream, address.host(), options).await?));
+                }
                 Socket::Tcp(stream)
             }
             Transport::Udp => {
@@ -73,7 +80,7 @@ impl Channel {
             }
         };
         let (input, output, datagrams) = Default::default();
-        Ok(Self { socket, input, searched: 0, output, datagrams, broken: None })
+        Ok(Self { socket, sealing, input, searched: 0, output, datagrams, broken: None })
     }
 
     pub(super) fn is_udp(&self) -> bool {
@@ -81,7 +88,7 @@ impl Channel {
     }
 
     pub(super) fn has_output(&self) -> bool {
-        !self.output.is_empty()
+        !self.output.is_empty() || self.sealing.as_ref().is_some_and(|sealing| sealing.has_output())
     }
 
     /// Queues one line, and tells how much is queued.
@@ -118,14 +125,10 @@ impl Channel {
 
     /// Tells whether anything was written.
     pub(super) fn try_write(&mut self) -> io::Result<bool> {
-        let queued = self.output.len();
+        let mut has_written = false;
         while self.has_output() && self.broken.is_none() {
-            let unit = &self.output[..self.datagrams.front().copied().unwrap_or(self.output.len())];
-            match either!(&self.socket, stream => stream.try_write(unit), udp => udp.try_send(unit)) {
-                Ok(length) => {
-                    self.output.advance(length);
-                    self.datagrams.pop_front();
-                }
+            match self.write_once() {
+                Ok(()) => has_written = true,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
                 Err(error) if self.is_udp() => {
                     self.output.advance(self.datagrams.pop_front().unwrap_or(0));
@@ -134,7 +137,18 @@ impl Channel {
                 Err(error) => self.broken = Some(error),
             }
         }
-        Ok(self.output.len() < queued)
+        Ok(has_written)
+    }
+
+    fn write_once(&mut self) -> io::Result<()> {
+        if let (Some(sealing), Socket::Tcp(stream)) = (&mut self.sealing, &self.socket) {
+            return sealing.try_write(stream, &mut self.output);
+        }
+        let unit = &self.output[..self.datagrams.front().copied().unwrap_or(self.output.len())];
+        let length = either!(&self.socket, stream => stream.try_write(unit), udp => udp.try_send(unit))?;
+        self.output.advance(length);
+        self.datagrams.pop_front();
+        Ok(())
     }
 
     fn try_read(&mut self) -> Result<bool, ClientError> {
@@ -144,8 +158,13 @@ impl Channel {
         if self.input.capacity() - self.input.len() < READ_BYTES / 2 {
             self.input.reserve(READ_BYTES);
         }
-        match either!(&self.socket, stream => stream.try_read_buf(&mut self.input), udp => udp.try_recv_buf(&mut self.input))
-        {
+        let outcome = match (&mut self.sealing, &self.socket) {
+            (Some(sealing), Socket::Tcp(stream)) => sealing.try_read(stream, &mut self.input)?,
+            (_, socket) => {
+                either!(socket, stream => stream.try_read_buf(&mut self.input), udp => udp.try_recv_buf(&mut self.input))
+            }
+        };
+        match outcome {
             Ok(0) if !self.is_udp() => Err(self.broken.take().map_or(ClientError::Closed, ClientError::Io)),
             Ok(_) => Ok(true),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),

@@ -54,13 +54,18 @@ impl Client {
         self.command("LATEST", &json!({"rule": rule, "key": key}).to_string()).await
     }
 
-    /// The daemon's durables, by name.
+    /// Its user's durables, by name. An admin gets everybody's.
     pub async fn durables(&mut self) -> Result<Vec<Durable>, ClientError> {
         self.command("DURABLES", "").await.map(|Listed { durables }| durables)
     }
 
     /// Deletes a durable. Whoever is subscribed to it gets a notice, and nothing more.
     pub async fn forget(&mut self, durable: &str) -> Result<(), ClientError> {
-        self.command::<IgnoredAny>("FORGET", &json!({"durable": durable}).to_string()).await.map(drop)
+        self.forget_of(None, durable).await
+    }
+
+    /// An admin may name its `user`.
+    pub(crate) async fn forget_of(&mut self, user: Option<&str>, durable: &str) -> Result<(), ClientError> {
+        self.command::<IgnoredAny>("FORGET", &json!({"durable": durable, "user": user}).to_string()).await.map(drop)
     }
 }

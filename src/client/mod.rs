@@ -6,6 +6,7 @@ mod consuming;
 mod incoming;
 mod requests;
 mod resending;
+mod sealing;
 mod types;
 
 use std::collections::VecDeque;
@@ -26,7 +27,7 @@ pub use types::{
 use crate::Event;
 use crate::engine::explanation::Explanation;
 use crate::event::EventLimits;
-use crate::protocol::{self, Address, Dialect, Greeting, MAX_DATAGRAM_BYTES, PADDED_HELLO_BYTES, Reloaded};
+use crate::protocol::{self, Address, Dialect, Greeting, MAX_DATAGRAM_BYTES, PADDED_HELLO_BYTES, Reloaded, Transport};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Over UDP, a waiting consumer shows this often that it is there.
@@ -34,7 +35,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(5);
 /// Published events are written once this much is buffered.
 const FLUSH_BYTES: usize = 64 << 10;
 
-/// One connection to a daemon, over TCP, a Unix socket or UDP. It needs a Tokio runtime.
+/// One connection to a daemon, over TCP, TLS, a Unix socket or UDP. It needs a Tokio runtime.
 ///
 /// [`next`](Self::next) can be cancelled without loss, as in `select!`. If another method is
 /// cancelled its command may still take effect, and the client stays usable.
@@ -64,16 +65,23 @@ pub struct Client {
 }
 
 impl Client {
-    /// Connects to `tcp://host:port`, `host:port`, `unix:///path` or `udp://host:port`.
+    /// Connects to `tcp://host:port`, `host:port`, `tls://host:port`, `unix:///path` or `udp://host:port`.
     pub async fn connect(url: &str) -> Result<Self, ClientError> {
         Self::connect_with(url, &ClientOptions::default()).await
     }
 
-    /// Connects with a name, on a lane, or with a declared rate.
+    /// Connects with a name, a login or a certificate, on a lane, or with a declared rate.
     pub async fn connect_with(url: &str, options: &ClientOptions) -> Result<Self, ClientError> {
         let address: Address = url.parse().map_err(ClientError::Url)?;
         if address.dialect != Dialect::Lines {
-            return Err(ClientError::Url(format!("{address} takes syslog; a client needs tcp://, udp:// or unix://")));
+            return Err(ClientError::Url(format!(
+                "{address} takes syslog; a client needs tcp://, tls://, udp:// or unix://"
+            )));
+        }
+        if matches!(address.transport, Transport::Tcp | Transport::Udp)
+            && (options.authorities.is_some() || options.identity.is_some())
+        {
+            return Err(ClientError::Url(format!("certificates were given, and {address} has no TLS; use tls://")));
         }
         let connected = timeout(CONNECT_TIMEOUT, Self::open(&address, options)).await;
         connected.unwrap_or(Err(ClientError::Io(std::io::ErrorKind::TimedOut.into()))).map_err(|error| match error {
@@ -85,7 +93,7 @@ impl Client {
     async fn open(address: &Address, options: &ClientOptions) -> Result<Self, ClientError> {
         let (parser, command_lines, arrivals, rejections) = Default::default();
         let mut client = Self {
-            channel: Channel::open(address, options.reset_on_close).await?,
+            channel: Channel::open(address, options).await?,
             parser,
             greeting: None,
             lines: 0,
@@ -111,8 +119,11 @@ impl Client {
         }
         let mut options = options.clone();
         options.stream.iter().for_each(|stream| hello["stream"] = json!(stream));
+        options.user.iter().for_each(|user| hello["user"] = json!(user));
+        options.password.iter().for_each(|password| hello["password"] = json!(password.expose()));
         let mut greeting: Greeting = client.command("HELLO", &hello.to_string()).await?;
         if greeting.journal && options.stream.is_none() && !client.is_udp() && !options.reset_on_close {
+            hello["password"].take();
             hello["stream"] = json!(options.stream.insert(resending::new_stream()));
             greeting = client.command("HELLO", &hello.to_string()).await?;
         }

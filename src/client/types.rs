@@ -1,6 +1,7 @@
 //! What the client's methods take and give.
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -8,6 +9,7 @@ use bytes::Bytes;
 use serde_json::{Map, Value};
 
 use crate::Event;
+use crate::document::Secret;
 
 /// How a [`Client`](super::Client) introduces itself.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +21,11 @@ pub struct ClientOptions {
     pub(super) reset_on_close: bool,
     pub(super) stream: Option<String>,
     patience: Option<Duration>,
+    pub(super) user: Option<String>,
+    pub(super) password: Option<Secret>,
+    pub(super) authorities: Option<PathBuf>,
+    /// The files of its certificate and of its key.
+    pub(super) identity: Option<[PathBuf; 2]>,
 }
 
 impl ClientOptions {
@@ -53,6 +60,27 @@ impl ClientOptions {
     /// default is a minute.
     pub fn reconnect_for(self, patience: Duration) -> Self {
         Self { patience: Some(patience), ..self }
+    }
+
+    /// Logs in. A daemon that has no users ignores this.
+    pub fn login(self, user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { password: Some(Secret::new(password)), ..self.user(user) }
+    }
+
+    /// Fails to connect unless its certificate or its Unix user makes it this user.
+    pub(crate) fn user(self, user: impl Into<String>) -> Self {
+        Self { user: Some(user.into()), ..self }
+    }
+
+    /// For `tls://`: a PEM file of the authorities to trust, or of the daemon's own certificate. The
+    /// default is the system's authorities. It is read for each connection.
+    pub fn ca(self, file: impl Into<PathBuf>) -> Self {
+        Self { authorities: Some(file.into()), ..self }
+    }
+
+    /// For `tls://`: the PEM files of this client's certificate and of its key.
+    pub fn certificate(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        Self { identity: Some([certificate.into(), key.into()]), ..self }
     }
 
     pub(super) fn patience(&self) -> Duration {
@@ -105,7 +133,7 @@ pub struct Subscribed {
     pub epoch: String,
     /// It sees everything after this.
     pub seq: u64,
-    /// With `current`: how many values its rules have, before any filter. They come first.
+    /// With `current`: how many values its rules have for this user, before any filter. They come first.
     pub current: Option<usize>,
 }
 
@@ -115,6 +143,9 @@ pub struct Subscribed {
 pub struct Durable {
     /// Its name.
     pub name: String,
+    /// Whose it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     /// It goes on after this.
     pub seq: u64,
     /// How many are subscribed to it now.
@@ -203,7 +234,7 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    /// The daemon's whole line, which has `supplier`, `peer` and `lane` if `meta` was asked for.
+    /// The daemon's whole line, which has `supplier`, `peer`, `lane` and `user` if `meta` was asked for.
     pub fn envelope(&self) -> Event {
         Event::from_valid(self.line.clone())
     }
@@ -244,6 +275,9 @@ pub enum ClientError {
         /// What the system said.
         cause: std::io::Error,
     },
+    /// A certificate or a key is unusable, or one end does not trust the other.
+    #[error("TLS failed: {0}")]
+    Tls(String),
     /// The daemon refused a command, or ended the connection and said why.
     #[error("{message} ({code})")]
     Refused {

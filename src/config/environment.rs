@@ -32,7 +32,7 @@ pub(super) fn read_list(member: &Member, folder: &Path) -> Checked<(String, Arc<
     table.get("description", Item::text)?;
     let list = table.require("file", |item| {
         let path = folder.join(item.text()?);
-        let text = read_text(&path).map_err(|message| item.problem(message))?;
+        let text = read_text(&path).map_err(|error| item.problem(error.to_string()))?;
         List::parse(&text)
             .map_err(|bad| item.problem(format!("{}, line {}: {}", path.display(), bad.number, bad.message)))
     })?;

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::ConfigError;
+use super::masking::mask;
 use crate::document::{Item, Problem, parse_toml};
 use crate::ingest::files::decoded;
 
@@ -14,30 +15,32 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 pub(crate) struct SourceFile {
     path: PathBuf,
     text: String,
+    /// The same without its secrets.
+    shown: OnceCell<String>,
     line_ends: OnceCell<Vec<usize>>,
     pub(crate) root: Item,
 }
 
-fn unreadable(path: &Path, cause: impl std::fmt::Display) -> String {
-    format!("cannot read {}: {cause}", path.display())
+fn unreadable(path: &Path, cause: io::Error) -> io::Error {
+    io::Error::new(cause.kind(), format!("cannot read {}: {cause}", path.display()))
 }
 
 /// A file's text, however it was saved. An error names the file.
-pub(super) fn read_text(path: &Path) -> Result<String, String> {
-    let mut bytes = Vec::new();
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    let (mut bytes, unfit) = (Vec::new(), |cause: String| unreadable(path, io::Error::other(cause)));
     let read =
         std::fs::File::open(path).and_then(|file| decoded(file)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     if read.map_err(|error| unreadable(path, error))? as u64 > MAX_FILE_BYTES {
-        return Err(unreadable(path, format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+        return Err(unfit(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
     String::from_utf8(bytes).map_err(|error| {
         let line = memchr::memchr_iter(b'\n', &error.as_bytes()[..error.utf8_error().valid_up_to()]).count() + 1;
-        unreadable(path, format!("line {line} is not UTF-8; save the file as UTF-8"))
+        unfit(format!("line {line} is not UTF-8; save the file as UTF-8"))
     })
 }
 
 impl ConfigError {
-    fn without_place(message: String) -> Self {
+    pub(super) fn without_place(message: impl std::fmt::Display) -> Self {
         Self { report: format!("error: {message}") }
     }
 }
@@ -51,8 +54,10 @@ impl SourceFile {
         // So that a string of several lines is the same however the file was saved.
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         match parse_toml(&text) {
-            Ok(root) => Ok(Self { path: path.to_owned(), text, line_ends: OnceCell::new(), root }),
-            Err(problem) => Err(ConfigError { report: problem.render(&path.to_string_lossy(), &text) }),
+            Ok(root) => {
+                Ok(Self { path: path.to_owned(), text, shown: OnceCell::new(), line_ends: OnceCell::new(), root })
+            }
+            Err(problem) => Err(ConfigError { report: problem.render(&path.to_string_lossy(), &mask(&text)) }),
         }
     }
 
@@ -70,12 +75,16 @@ impl SourceFile {
         format!("{}:{}", self.name(), line_ends.partition_point(|&end| end < offset) + 1)
     }
 
+    fn shown(&self) -> &str {
+        self.shown.get_or_init(|| mask(&self.text))
+    }
+
     pub(super) fn warn(&self, problem: &Problem) -> String {
-        problem.render_warning(&self.name(), &self.text)
+        problem.render_warning(&self.name(), self.shown())
     }
 
     pub(crate) fn report(&self, problem: &Problem) -> ConfigError {
-        ConfigError { report: problem.render(&self.name(), &self.text) }
+        ConfigError { report: problem.render(&self.name(), self.shown()) }
     }
 }
 

@@ -1,5 +1,7 @@
 //! `[limits]`.
 
+use std::time::Duration;
+
 use crate::document::{Checked, Member, Problem};
 use crate::event::EventLimits;
 
@@ -10,6 +12,8 @@ pub(crate) struct Limits {
     pub(crate) connections: usize,
     pub(crate) subscriptions: usize,
     pub(crate) memory_bytes: usize,
+    /// For a TLS handshake, and again for a login.
+    pub(crate) login: Duration,
 }
 
 impl Default for Limits {
@@ -20,12 +24,14 @@ impl Default for Limits {
             connections: 65_536,
             subscriptions: 1_000_000,
             memory_bytes: 1 << 30,
+            login: Duration::from_secs(10),
         }
     }
 }
 
 impl Limits {
-    pub(super) const KEYS: [&str; 6] = ["event", "depth", "expression", "connections", "subscriptions", "memory"];
+    pub(super) const KEYS: [&str; 7] =
+        ["event", "depth", "expression", "connections", "subscriptions", "memory", "login"];
     pub(crate) const HIGHEST_EXPRESSION_BYTES: usize = 16 << 20;
 
     pub(super) fn set(&mut self, Member { key, key_span, item }: &Member) -> Checked<()> {
@@ -36,15 +42,24 @@ impl Limits {
             "connections" => self.connections = item.integer(1..=100_000_000)?,
             "subscriptions" => self.subscriptions = item.integer(1..=100_000_000)?,
             "memory" => self.memory_bytes = item.size(1 << 20..=usize::MAX >> 20)?,
+            "login" => self.login = item.time_limit()?.duration(),
             _ => return Err(Problem::unknown("key", key, key_span.clone(), Self::KEYS.into_iter())),
         }
         Ok(())
     }
 
     /// In the order of [`KEYS`](Self::KEYS).
-    pub(super) fn values(&self) -> [usize; 6] {
-        let Self { event, expression_bytes, connections, subscriptions, memory_bytes } = *self;
-        [event.bytes, event.depth, expression_bytes, connections, subscriptions, memory_bytes]
+    pub(super) fn values(&self) -> [usize; 7] {
+        let Self { event, expression_bytes, connections, subscriptions, memory_bytes, login } = *self;
+        [
+            event.bytes,
+            event.depth,
+            expression_bytes,
+            connections,
+            subscriptions,
+            memory_bytes,
+            login.as_micros() as usize,
+        ]
     }
 
     /// The longest line that is buffered: an event or a command, with some room around it.

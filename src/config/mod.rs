@@ -1,5 +1,6 @@
 //! From TOML to checked settings, with errors that show their place.
 
+pub(crate) mod actions;
 mod environment;
 mod files;
 mod fixed;
@@ -7,16 +8,21 @@ mod journal;
 mod lanes;
 mod limits;
 mod listeners;
+mod masking;
 mod rule_test;
 mod schema;
+mod supplies;
 #[cfg(test)]
 mod tests;
 mod traps;
+mod users;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use files::SourceFile;
+use actions::Action;
+pub(crate) use files::{SourceFile, read_text};
 pub(crate) use fixed::Fixed;
 pub(crate) use journal::{Journal, Retention};
 pub(crate) use lanes::{Allotment, Lanes};
@@ -24,14 +30,29 @@ pub(crate) use limits::Limits;
 pub(crate) use listeners::{Endpoint, Listener};
 pub(crate) use rule_test::{Expectation, RuleTest, TIME_FIELDS};
 pub(crate) use schema::schema;
+pub(crate) use supplies::Purpose;
+use supplies::Supplies;
 
+use crate::auth::User;
 use crate::document::{Checked, Item, Member, Table};
 use crate::engine::{Bounds, Role, Rule, RuleSet};
 use crate::expr::{Environment, Lists, Vocabulary};
 use crate::ingest::Extraction;
 
-const SECTIONS: &[&str] =
-    &["timezone", "lock_memory", "listen", "lane", "limits", "journal", "list", "extract", "rule", "test"];
+const SECTIONS: &[&str] = &[
+    "timezone",
+    "lock_memory",
+    "listen",
+    "lane",
+    "limits",
+    "journal",
+    "user",
+    "list",
+    "extract",
+    "rule",
+    "action",
+    "test",
+];
 /// Those that are single values. TOML puts one that is written too far down into the table above it.
 const TOP_LEVEL: [&str; 2] = ["timezone", "lock_memory"];
 const MAX_REPORTED: usize = 20;
@@ -51,6 +72,8 @@ pub struct Config {
     pub(crate) extractions: Vec<Extraction>,
     pub(crate) rules: RuleSet,
     pub(crate) environment: Arc<Environment>,
+    pub(crate) users: Vec<User>,
+    pub(crate) actions: Vec<Arc<Action>>,
     pub(crate) tests: Vec<RuleTest>,
     /// What a reload reads again.
     pub(crate) path: Option<PathBuf>,
@@ -65,33 +88,37 @@ pub struct ConfigError {
 
 impl Default for Config {
     fn default() -> Self {
-        Self::from_files(&[]).expect("an empty configuration is valid")
+        Self::from_files(&[], Purpose::Serving).expect("an empty configuration is valid")
     }
 }
 
 impl Config {
-    /// Reads a TOML file, or the `*.toml` files of a folder in name order.
+    /// Reads a TOML file, or the `*.toml` files of a folder in name order, and the keys and secrets
+    /// that they name.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        let config = Self::from_files(&files::read_all(path.as_ref())?)?;
-        Ok(Self { path: Some(path.as_ref().to_owned()), ..config })
+        Self::load_for(path.as_ref(), Purpose::Serving)
     }
 
-    /// As [`load`](Self::load). Also returns a warning for each thing that is valid, and probably
-    /// not what was meant.
-    pub(crate) fn check(path: &Path) -> Result<(Self, Vec<String>), ConfigError> {
-        let (config, warnings) = Self::check_files(&files::read_all(path)?)?;
+    pub(crate) fn load_for(path: &Path, purpose: Purpose) -> Result<Self, ConfigError> {
+        Ok(Self { path: Some(path.to_owned()), ..Self::from_files(&files::read_all(path)?, purpose)? })
+    }
+
+    /// The same, with a warning for each thing that is valid, and probably not what was meant.
+    pub(crate) fn check(path: &Path, purpose: Purpose) -> Result<(Self, Vec<String>), ConfigError> {
+        let (config, warnings) = Self::check_files(&files::read_all(path)?, purpose)?;
         Ok((Self { path: Some(path.to_owned()), ..config }, warnings))
     }
 
-    pub(crate) fn check_files(files: &[SourceFile]) -> Result<(Self, Vec<String>), ConfigError> {
-        let config = Self::from_files(files)?;
-        let warnings = traps::find(&config, &Reader { files, reports: Vec::new() });
-        Ok((config, warnings))
+    pub(crate) fn check_files(files: &[SourceFile], purpose: Purpose) -> Result<(Self, Vec<String>), ConfigError> {
+        let warnings = RefCell::default();
+        let config = Self::read(files, purpose, &warnings)?;
+        let traps = traps::find(&config, &Reader { files, reports: Vec::new() });
+        Ok((config, [warnings.into_inner(), traps].concat()))
     }
 
     /// Reads TOML text. Relative paths in it are relative to the current folder.
     pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
-        Self::from_files(&[SourceFile::parse(Path::new("configuration"), text)?])
+        Self::from_files(&[SourceFile::parse(Path::new("configuration"), text)?], Purpose::Serving)
     }
 
     /// Has a [`Server`](crate::Server) keep its journal in this folder, whatever `[journal]` says.
@@ -107,7 +134,12 @@ impl Config {
         Bounds { limits: self.limits.event, normal: self.lanes.normal() }
     }
 
-    pub(crate) fn from_files(files: &[SourceFile]) -> Result<Self, ConfigError> {
+    pub(crate) fn from_files(files: &[SourceFile], purpose: Purpose) -> Result<Self, ConfigError> {
+        Self::read(files, purpose, &RefCell::default())
+    }
+
+    fn read(files: &[SourceFile], purpose: Purpose, warnings: &RefCell<Vec<String>>) -> Result<Self, ConfigError> {
+        let supplies = |file| Supplies { purpose, file, warnings };
         let mut reader = Reader { files, reports: Vec::new() };
         for file in files {
             reader.note(file, file.root.table(&[SECTIONS]));
@@ -121,13 +153,17 @@ impl Config {
         reader.settings("journal", |member, file| {
             refuse_top_level(member).and_then(|()| journal.set(member, file.folder()))
         });
-        let mut listeners = Vec::new();
-        reader.tables("listen", Listener::KEYS, |table, file| {
-            Listener::read(table, &lanes, file.folder(), &listeners).map(|listener| listeners.push(listener))
-        });
-        listeners::add_defaults(&mut listeners, &lanes);
         let environment = reader.environment();
         let vocabulary = || Vocabulary::new(limits.expression_bytes, Some(&environment.lists));
+        let mut user_reader = users::UserReader::default();
+        let users = reader
+            .tables("user", users::KEYS, |table, file| user_reader.read(table, &lanes, &vocabulary(), &supplies(file)));
+        let (mut listeners, known) =
+            (Vec::new(), Some(&*users).filter(|_| users.len() == reader.items("user").count()));
+        reader.tables("listen", Listener::KEYS, |table, file| {
+            Listener::read(table, (&lanes, known), &supplies(file), &listeners).map(|listener| listeners.push(listener))
+        });
+        listeners::add_defaults(&mut listeners, &lanes);
         let extractions = reader.tables("extract", Extraction::KEYS, |table, _| Extraction::read(table, &vocabulary()));
         let rules = reader.tables("rule", Rule::KEYS, |table, file| {
             table.require("name", Ok)?;
@@ -137,6 +173,12 @@ impl Config {
         reader.finish()?;
         let (rules, origins): (Vec<Rule>, Vec<&SourceFile>) = rules.into_iter().unzip();
         let rules = RuleSet::new(rules).map_err(|(at, problem)| origins[at].report(&problem))?;
+        let mut actions = Vec::new();
+        reader.tables("action", Action::KEYS, |table, file| {
+            let action = Action::read(table, (&rules, &lanes), &vocabulary(), &supplies(file), &actions)?;
+            actions.push(Arc::new(action));
+            Ok(())
+        });
         let tests = reader.tables("test", RuleTest::KEYS, |table, file| {
             RuleTest::read(table, file, (&rules, &origins), &environment.zone)
         });
@@ -152,6 +194,8 @@ impl Config {
             extractions,
             rules,
             environment,
+            users,
+            actions,
             tests,
             path: None,
         })

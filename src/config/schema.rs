@@ -2,8 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
+use super::actions::{Action, BATCH_KEYS, Email, Webhook};
 use super::environment::LIST_KEYS;
 use super::rule_test::ENTRY_KEYS;
+use super::supplies::SECRET_KEYS;
+use super::users;
 use super::{Journal, Lanes, Limits, Listener, RuleTest, SECTIONS};
 use crate::engine::{Rule, STEP_KEYS, STEP_ORDER_KEYS};
 use crate::ingest::Extraction;
@@ -19,17 +22,24 @@ const TOP: &[Key] = &[
     ("lane", "lane-table", "Lanes by name. high, normal and low always exist."),
     ("limits", "limits", "Bounds on the whole daemon."),
     ("journal", "journal", "Keeps events and the rules' state on disk."),
+    ("user", "user-list", "Who may do what. With any user, every listener needs a login."),
     ("list", "list-table", "Lists by name, for `x in list(\"name\")` and expect_keys."),
     ("extract", "extract-list", "Turns text into fields as events come in."),
     ("rule", "rule-list", "Named filters, and rules that publish matches."),
+    ("action", "action-list", "Webhooks, mails, commands and files that get a rule's output."),
     ("test", "test-list", "What `harken test` runs."),
 ];
 
 #[rustfmt::skip]
 const LISTEN: &[Key] = &[
-    ("url", "string", "tcp://, udp://, unix://, syslog+udp:// or syslog+tcp://, and an address."),
+    ("url", "string", "tcp://, tls://, udp://, unix://, syslog+udp://, syslog+tcp:// or syslog+tls://, and an address."),
     ("lane", "string", "The lane of its connections. Default: normal."),
-    ("open", "boolean", "Allows a listener beyond loopback."),
+    ("open", "boolean", "Allows a listener beyond loopback although there are no users."),
+    ("user", "string", "The user that its clients act as, unless they show another."),
+    ("allow", "string-list", "The networks that may use it, such as \"10.0.0.0/8\". Default: all."),
+    ("cert", "string", "With TLS: a PEM file with the certificate and its chain."),
+    ("key", "string", "With TLS: a PEM file with the private key."),
+    ("client_ca", "string", "With TLS: a PEM file of authorities, from one of which every client needs a certificate."),
     ("mode", "string", "A Unix socket's permissions in octal, such as \"0660\"."),
 ];
 
@@ -52,6 +62,7 @@ const LIMITS: &[Key] = &[
     ("connections", "count", "Default: 65536."),
     ("subscriptions", "count", "Default: 1000000."),
     ("memory", "size", "For queues and subscriptions. Default: 1GiB."),
+    ("login", "duration", "The time for a TLS handshake, and again for a login. Default: 10s."),
 ];
 
 #[rustfmt::skip]
@@ -84,7 +95,7 @@ const EXTRACT: &[Key] = &[
 const RULE: &[Key] = &[
     ("name", "string", "Unique: letters, digits, -, _ and ."),
     ("description", "string", "For people."),
-    ("from", "string-list", "The rules whose output this reads, and \"suppliers\". Default: suppliers."),
+    ("from", "string-list", "The rules whose output this reads, \"suppliers\", and \"harken\" for the daemon's own events. Default: suppliers."),
     ("where", "test-expression", "Only events that pass this are seen."),
     ("lane", "string", "The lane of its matches, and of the subscriptions that name it in `from`."),
     ("by", "key", "State is kept separately for each value of these fields or named expressions."),
@@ -148,6 +159,77 @@ const ENTRY: &[Key] = &[
     ("every", "duration", "The time between those."),
     ("supplier", "string", "Its $supplier."),
     ("peer", "string", "Its $peer."),
+    ("user", "string", "Its $user."),
+];
+
+#[rustfmt::skip]
+const USER: &[Key] = &[
+    ("name", "string", "Unique: letters, digits, -, _ and ."),
+    ("description", "string", "For people."),
+    ("password_hash", "string", "What `harken passwd` prints."),
+    ("certificate", "string-list", "A common or alternative name in its client certificate."),
+    ("unix_user", "unix-user-list", "The name or id of a Unix user, for unix:// listeners."),
+    ("publish", "test-expression", "It may publish the events that pass this. Default: none."),
+    ("subscribe", "test-expression", "It may see the events that pass this. Default: none."),
+    ("lanes", "string-list", "The lanes that it may use. Default: that of its listener."),
+    ("admin", "boolean", "It may reload, explain, block suppliers and see all of STATUS."),
+    ("max_connections", "amount", "Default: no quota."),
+    ("max_subscriptions", "amount", "And as many durables. Default: no quota."),
+    ("max_rate", "number", "Events a second, over all its connections. Default: no quota."),
+    ("max_memory", "size", "For its subscriptions and their queues. Default: no quota."),
+];
+
+#[rustfmt::skip]
+const ACTION: &[Key] = &[
+    ("name", "string", "Unique: letters, digits, -, _ and ."),
+    ("description", "string", "For people."),
+    ("from", "string-list", "The rules whose output it gets, \"suppliers\" or \"harken\"."),
+    ("where", "test-expression", "Only events that pass this."),
+    ("lane", "string", "The lane that matches for it. Default: the highest of its rules', or normal."),
+    ("batch", "batch", "Turns many events into one digest."),
+    ("timeout", "duration", "For one attempt. Default: 30s."),
+    ("retries", "amount", "How many attempts follow the first. Default: 8."),
+    ("backoff", "duration", "The wait before the first retry, which doubles each time. Default: 1s."),
+    ("webhook", "webhook", "An HTTP request."),
+    ("email", "email", "A mail."),
+    ("command", "string-list", "A program and its arguments. It gets the events on standard input."),
+    ("env", "text-table", "With command: its environment variables."),
+    ("file", "string", "A file to append JSON lines to. Relative to this file."),
+];
+
+#[rustfmt::skip]
+const BATCH: &[Key] = &[
+    ("max", "count", "The most events in one. Default: 100."),
+    ("wait", "duration", "How long after its first event it goes. Default: 1s."),
+];
+
+#[rustfmt::skip]
+const WEBHOOK: &[Key] = &[
+    ("url", "text", "In its path and query, {expression} is filled in."),
+    ("method", "string", "POST, PUT or PATCH. Default: POST."),
+    ("headers", "text-table", "Templates or secrets, by name."),
+    ("body", "anything", "Sent as JSON. In a string, {expression} is filled in. Default: the event."),
+    ("ca", "string", "A PEM file of the authorities to trust. Default: the system's."),
+];
+
+#[rustfmt::skip]
+const EMAIL: &[Key] = &[
+    ("server", "string", "smtp://HOST:PORT, or smtps://HOST:PORT for TLS from the first byte."),
+    ("tls", "boolean", "Whether smtp:// requires STARTTLS. Default: true beyond loopback, or with ca."),
+    ("ca", "string", "A PEM file of the authorities to trust. Default: the system's."),
+    ("user", "string", "The name to log in with."),
+    ("password", "secret", "The password to log in with."),
+    ("from", "string", "The sender's address."),
+    ("to", "string-list", "The recipients' addresses."),
+    ("subject", "string", "{expression} is filled in. Default: the action's name and the event's type."),
+    ("text", "string", "{expression} is filled in, once for each event. Default: the event."),
+];
+
+#[rustfmt::skip]
+const SECRET: &[Key] = &[
+    ("file", "string", "A file that has it on one line. Relative to this file."),
+    ("env", "string", "An environment variable of the daemon that has it."),
+    ("prefix", "string", "Text to put before it, such as \"Bearer \"."),
 ];
 
 fn reference(name: &str) -> Value {
@@ -197,8 +279,23 @@ pub(crate) fn schema() -> Value {
         "rule": table(&[Rule::KEYS], RULE, &["name"]),
         "test": table(&[RuleTest::KEYS], TEST, &["expect"]),
     });
+    let service = [
+        ("number", json!({"type": "number"})),
+        ("unix-user", json!({"type": ["string", "integer"]})),
+        ("secret", table(&[SECRET_KEYS], SECRET, &[])),
+        ("text", json!({"anyOf": [reference("string"), reference("secret")]})),
+        ("text-table", json!({"type": "object", "additionalProperties": reference("text")})),
+        ("user", table(&[users::KEYS], USER, &["name"])),
+        ("batch", table(&[BATCH_KEYS], BATCH, &[])),
+        ("webhook", json!({"anyOf": [reference("string"), table(&[Webhook::KEYS], WEBHOOK, &["url"])]})),
+        ("email", table(&[Email::KEYS], EMAIL, &["server", "from", "to"])),
+        ("action", table(&[Action::KEYS], ACTION, &["name", "from"])),
+    ];
+    service.into_iter().for_each(|(name, definition)| definitions[name] = definition);
     // Wherever a list is expected, a single item may stand alone.
-    for item in ["string", "amount", "object", "entry", "step", "ordered-step", "listen", "extract", "rule", "test"] {
+    let sections = ["listen", "user", "extract", "rule", "action", "test"];
+    for item in ["string", "amount", "object", "entry", "step", "ordered-step", "unix-user"].into_iter().chain(sections)
+    {
         definitions[format!("{item}-list")] =
             json!({"anyOf": [{"type": "array", "items": reference(item)}, reference(item)]});
     }

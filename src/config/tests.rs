@@ -53,7 +53,7 @@ fn every_faulty_table_is_reported() {
         "expected a size",
         "the new lane `bulk` needs a `priority`",
         "from 1 to 99",
-        "add `open = true`",
+        "or `open = true`",
         "did you mean `high`?",
         "the listener tcp://127.0.0.1:2 already has this address",
         "`name` is missing",

@@ -2,6 +2,7 @@
 
 pub(crate) mod logging;
 mod reload;
+pub(crate) mod service;
 mod worker;
 
 use std::hash::{BuildHasher, RandomState};
@@ -12,12 +13,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use crate::Config;
 use crate::broker::{Beginning, Broker, Hub, Phase, Staff};
-use crate::config::Fixed;
-use crate::doors::Bound;
+use crate::config::{Endpoint, Listener};
+use crate::doors::{Bound, Inherited};
 use crate::journal::{self, Folder, OpenError};
 use crate::protocol::Reloaded;
+use crate::sys::Backstage;
+use crate::{Config, ConfigError};
+use reload::Reloader;
 use worker::Worker;
 
 /// How long suppliers' buffered input may take to read, from the start of a shutdown.
@@ -27,6 +30,8 @@ const FLUSH: Duration = Duration::from_millis(4800);
 const END: Duration = Duration::from_secs(5);
 /// How long a thread has to report, and then to finish, before it is left behind.
 const GRACE: Duration = Duration::from_millis(250);
+/// That of the lane `low`.
+const HANDSHAKE_PRIORITY: u8 = 20;
 
 /// A daemon running on threads of its own. Dropping it stops it, as [`shutdown`](Self::shutdown) does.
 ///
@@ -46,7 +51,17 @@ pub struct Server {
     /// `None` without a journal.
     staff: Option<Staff>,
     urls: Vec<String>,
-    running: Fixed,
+    reloader: Arc<Reloader>,
+    /// `None` without a TLS listener.
+    _handshakes: Option<Backstage>,
+}
+
+/// What a service manager gives a daemon besides its configuration.
+#[derive(Default)]
+pub(crate) struct Provisions {
+    pub(crate) sockets: Vec<Inherited>,
+    /// Where to listen, for the daemon's own user and root, with every permission.
+    pub(crate) control: Option<PathBuf>,
 }
 
 /// Why a [`Server`] could not start.
@@ -61,6 +76,9 @@ pub enum StartError {
         /// What the system said.
         cause: io::Error,
     },
+    /// An activated socket is beyond loopback, and nothing says who may use it.
+    #[error(transparent)]
+    Config(ConfigError),
     /// A lane's thread could not be started.
     #[error("cannot start a lane: {0}")]
     Thread(io::Error),
@@ -114,16 +132,31 @@ impl Server {
     ///
     /// If `config` was [loaded](Config::load), `RELOAD` loads its path again.
     pub fn start(config: &Config) -> Result<Self, StartError> {
+        Self::start_with(config, Provisions::default())
+    }
+
+    pub(crate) fn start_with(
+        config: &Config,
+        Provisions { mut sockets, control }: Provisions,
+    ) -> Result<Self, StartError> {
+        let reloader = Arc::new(Reloader::new(config));
+        let endpoints: Vec<Endpoint> = sockets.iter().map(|socket| socket.endpoint.clone()).collect();
+        let mut config = config.clone();
+        config.listeners = config.listeners_with(&endpoints).map_err(StartError::Config)?;
+        let config = &config;
         let claim =
             |path| Folder::claim(path).map_err(OpenError::from).and_then(|folder| folder.ok_or(OpenError::InUse));
         let folder = config.journal_path().map(|path| claim(path).map_err(journal_error(path))).transpose()?;
-        let bind = |listener| {
-            Bound::new(listener).map_err(|cause| StartError::Listen { url: listener.address().to_string(), cause })
+        let bind = |(listener, position): (&Listener, Option<usize>)| {
+            Bound::new(listener, position, &mut sockets)
+                .map_err(|cause| StartError::Listen { url: listener.address().to_string(), cause })
         };
-        let listeners = config.listeners.iter().map(bind).collect::<Result<Vec<Bound>, _>>()?;
+        let control = control.map(|path| Listener::plain(Endpoint::Unix { path, mode: 0o600 }, config.lanes.normal()));
+        let listeners = config.listeners.iter().zip((0..).map(Some)).chain(control.iter().zip([None]));
+        let listeners = listeners.map(bind).collect::<Result<Vec<Bound>, _>>()?;
         let epoch = format!("{:012x}", RandomState::new().hash_one(std::time::SystemTime::now()) >> 16);
         let (counters, (requests, requested)) =
-            (listeners.iter().map(|bound| bound.counters.clone()), std::sync::mpsc::channel());
+            (listeners.iter().map(|bound| bound.counters().clone()), std::sync::mpsc::channel());
         let memory_lock =
             config.lock_memory.then(|| crate::sys::lock_memory().inspect_err(|refusal| tracing::warn!("{refusal}")));
         let beginning = match folder.zip(config.journal_path()) {
@@ -134,22 +167,26 @@ impl Server {
         };
         let (broker, jobs) = Broker::new(config, beginning, counters.collect(), requests, memory_lock);
         let staff = Staff::start(&broker).map_err(StartError::Thread)?;
-        reload::start(Arc::downgrade(&broker), config.path.clone(), config.fixed(), requested)
-            .map_err(StartError::Thread)?;
+        reloader.serve(&broker, requested).and_then(|()| broker.porter.start()).map_err(StartError::Thread)?;
+        let has_tls = config.listeners.iter().any(|listener| listener.tls.is_some());
+        let handshakes = has_tls.then(|| Backstage::start("handshakes", HANDSHAKE_PRIORITY));
+        let handshakes = handshakes.transpose().map_err(StartError::Thread)?;
         let workers = broker.workers().zip(jobs).map(|((id, _), jobs)| Worker::start(&broker, id, jobs));
         let workers = workers.collect::<io::Result<Vec<Worker>>>().map_err(StartError::Thread)?;
-        let urls = listeners.iter().map(|bound| bound.address.to_string()).collect();
+        reloader.start_actions(&broker, config).map_err(StartError::Thread)?;
+        let urls = listeners.iter().map(|bound| bound.address().to_string()).collect();
         for bound in listeners {
-            tracing::info!(url = %bound.address, lane = %broker.lanes[bound.counters.lane].name, "listening");
-            broker.spawn(broker.next_worker(bound.counters.lane), |hub| {
+            let (lane, handshakes) = (bound.counters().lane, handshakes.as_ref().map(|thread| thread.handle.clone()));
+            tracing::info!(url = %bound.address(), lane = %broker.lanes[lane].name, "listening");
+            broker.spawn(broker.next_worker(lane), |hub| {
                 let (own, listening) = (hub.clone(), hub.listening());
                 hub.spawn(async move {
-                    bound.serve(own).await;
+                    bound.serve(own, handshakes).await;
                     drop(listening);
                 });
             });
         }
-        Ok(Self { broker, workers, staff, urls, running: config.fixed() })
+        Ok(Self { broker, workers, staff, urls, reloader, _handshakes: handshakes })
     }
 
     /// The listeners, with the ports that the system chose where the configuration said 0.
@@ -157,15 +194,20 @@ impl Server {
         &self.urls
     }
 
-    /// Changes to the rules, extractions, lists and time zone of `config`, at one point in the
-    /// order. Rules that have not changed keep their pending state. It blocks until that is done.
+    /// Changes to the rules, extractions, lists, time zone, users, certificates and actions of
+    /// `config`, at one point in the order. Rules that have not changed keep their pending state. It blocks until that is done.
     pub fn reload(&self, config: &Config) -> Reloaded {
-        reload::apply(&self.broker, &self.running, config)
+        self.reloader.apply(&self.broker, config)
     }
 
     /// As `RELOAD`. The outcome is logged.
     pub(crate) async fn reload_files(&self) {
         let _logged = self.broker.request_reload().await;
+    }
+
+    /// Ends once every lane thread has taken a turn, and has been in the ordered section.
+    pub(crate) async fn probe(&self) {
+        self.broker.on_each_worker(|hub| async move { drop(hub.broker.edition()) }).await;
     }
 
     /// Stops accepting, reads what has already arrived, and flushes consumers. Blocks until that

@@ -2,12 +2,13 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Weak, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use super::gather;
+use crate::actions::Actions;
 use crate::broker::{Broker, ReloadRequest};
-use crate::config::Fixed;
+use crate::config::{Fixed, Purpose};
 use crate::protocol::Reloaded;
 use crate::{Config, doors};
 
@@ -17,49 +18,78 @@ const MOST_WARNINGS: usize = 20;
 /// As for a lane, since rules are read recursively.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Serves `requests` for as long as the broker lives. `path` is where its configuration came from.
-pub(super) fn start(
-    broker: Weak<Broker>,
+pub(super) struct Reloader {
+    /// Where the configuration came from.
     path: Option<PathBuf>,
     running: Fixed,
-    requests: mpsc::Receiver<ReloadRequest>,
-) -> io::Result<()> {
-    let serve = move || {
-        for request in requests {
-            let Some(broker) = broker.upgrade() else { return };
-            let config = match &path {
-                Some(path) => Config::check(path).map_err(|error| error.to_string()),
-                None => Err("error: the daemon was started without a configuration file".to_owned()),
-            };
-            if let Err(report) = &config {
-                tracing::error!("the reload failed, and the old rules keep running\n{report}");
-            }
-            let outcome = config.map(|(config, mut warnings)| {
-                warnings.truncate(MOST_WARNINGS);
-                if !warnings.is_empty() {
-                    tracing::warn!("the configuration has warnings; `harken check` shows them");
-                }
-                Reloaded { warnings, ..apply(&broker, &running, &config) }
-            });
-            let _nobody_waits = request.send(outcome);
-        }
-    };
-    std::thread::Builder::new().name("reload".to_owned()).stack_size(STACK_BYTES).spawn(serve).map(drop)
+    /// Held for all of a reload.
+    actions: Mutex<Actions>,
 }
 
-pub(super) fn apply(broker: &Arc<Broker>, running: &Fixed, config: &Config) -> Reloaded {
-    let (mut reloaded, ended) = broker.reload(config);
-    reloaded.restart = running.differences(&config.fixed());
-    let Reloaded { seq, added, changed, removed, kept, lists, restart, .. } = &reloaded;
-    tracing::info!(seq, ?added, ?changed, ?removed, kept = kept.len(), ?lists, "reloaded");
-    if !restart.is_empty() {
-        tracing::warn!(settings = ?restart, "these settings stay as they were until the daemon is restarted");
+impl Reloader {
+    pub(super) fn new(config: &Config) -> Self {
+        Self { path: config.path.clone(), running: config.fixed(), actions: Mutex::default() }
     }
-    // Whoever holds an edition last frees it, and for a long list a lane should not be the one.
-    gather::<()>(broker, Instant::now() + PATIENCE, |hub, sender| {
-        doors::refurnish(hub);
-        hub.after_backlog(|| drop(sender));
-    });
-    drop(ended);
-    reloaded
+
+    /// Serves `requests` for as long as the broker lives.
+    pub(super) fn serve(
+        self: &Arc<Self>,
+        broker: &Arc<Broker>,
+        requests: mpsc::Receiver<ReloadRequest>,
+    ) -> io::Result<()> {
+        let (reloader, broker) = (Arc::downgrade(self), Arc::downgrade(broker));
+        let serve = move || {
+            for request in requests {
+                let Some((reloader, broker)) = reloader.upgrade().zip(broker.upgrade()) else { return };
+                let outcome =
+                    reloader.read().map(|(config, warnings)| Reloaded { warnings, ..reloader.apply(&broker, &config) });
+                if let Err(report) = &outcome {
+                    tracing::error!("the reload failed, and the old rules keep running\n{report}");
+                }
+                let _nobody_waits = request.send(outcome);
+            }
+        };
+        std::thread::Builder::new().name("reload".to_owned()).stack_size(STACK_BYTES).spawn(serve).map(drop)
+    }
+
+    fn read(&self) -> Result<(Config, Vec<String>), String> {
+        let path = self.path.as_ref().ok_or("error: the daemon was started without a configuration file")?;
+        let (config, mut warnings) = Config::check(path, Purpose::Serving).map_err(|error| error.to_string())?;
+        warnings.truncate(MOST_WARNINGS);
+        if !warnings.is_empty() {
+            tracing::warn!("the configuration has warnings; `harken check` shows them");
+        }
+        Ok((config, warnings))
+    }
+
+    /// For a broker that has `config` already.
+    pub(super) fn start_actions(&self, broker: &Arc<Broker>, config: &Config) -> io::Result<()> {
+        let mut actions = self.actions.lock().unwrap_or_else(PoisonError::into_inner);
+        actions.provide(&config.actions)?;
+        actions.prepare(broker, &config.actions, &broker.edition());
+        actions.settle(broker, &config.actions);
+        Ok(())
+    }
+
+    pub(super) fn apply(&self, broker: &Arc<Broker>, config: &Config) -> Reloaded {
+        let mut actions = self.actions.lock().unwrap_or_else(PoisonError::into_inner);
+        let provided =
+            actions.provide(&config.actions).inspect_err(|error| tracing::error!(%error, "actions have no thread"));
+        let (mut reloaded, ended) = broker.reload(config, |edition| actions.prepare(broker, &config.actions, edition));
+        actions.settle(broker, &config.actions);
+        reloaded.restart = self.running.differences(&config.fixed());
+        reloaded.restart.extend(provided.is_err().then(|| "action".to_owned()));
+        let Reloaded { seq, added, changed, removed, kept, lists, restart, .. } = &reloaded;
+        tracing::info!(seq, ?added, ?changed, ?removed, kept = kept.len(), ?lists, "reloaded");
+        if !restart.is_empty() {
+            tracing::warn!(settings = ?restart, "these settings stay as they were until the daemon is restarted");
+        }
+        // Whoever holds an edition last frees it, and for a long list a lane should not be the one.
+        gather::<()>(broker, Instant::now() + PATIENCE, |hub, sender| {
+            doors::refurnish(hub);
+            hub.after_backlog(|| drop(sender));
+        });
+        drop(ended);
+        reloaded
+    }
 }

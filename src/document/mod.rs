@@ -5,6 +5,7 @@
 mod from_json;
 mod from_toml;
 mod problem;
+mod secret;
 mod table;
 
 use std::ops::{Range, RangeInclusive};
@@ -13,6 +14,7 @@ use std::time::Duration;
 pub(crate) use from_json::parse_json;
 pub(crate) use from_toml::parse_toml;
 pub(crate) use problem::{Cause, Problem};
+pub(crate) use secret::Secret;
 pub(crate) use table::Table;
 
 use crate::event::{Micros, Number, Scalar, text};

@@ -1,16 +1,21 @@
-//! Accepts TCP and Unix connections, and gives each to a thread of the listener's lane.
+//! Accepts TCP, TLS and Unix connections, and gives each to a thread of its lane.
 
 use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use socket2::{SockAddr, Socket, TcpKeepalive};
 use tokio::io::Interest;
+use tokio::runtime::Handle;
 
-use super::{lines, syslog};
-use crate::broker::{Hub, ListenerCounters, Packed, Phase, Throttle};
+use super::link::Link;
+use super::{handshake, lines, syslog};
+use crate::broker::{Broker, Caller, ConnectionPermit, Hub, ListenerCounters, Packed, Pass, Phase, Throttle};
 use crate::protocol::{Address, Dialect, ErrorCode, Failure, Transport};
-use crate::sys::Watched;
+use crate::sys::{self, Watched};
+use crate::tls;
 
 /// Connections that are accepted between two chances for other work.
 const SLICE_CONNECTIONS: usize = 32;
@@ -19,17 +24,26 @@ const RETRY: Duration = Duration::from_millis(100);
 const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10)).with_retries(3);
 
+/// A listener, as each of its connections needs to know it.
+pub(super) struct Entrance {
+    pub(super) address: Address,
+    pub(super) counters: Arc<ListenerCounters>,
+    /// Its position among the configured ones. `None` for the control socket.
+    pub(super) listener: Option<usize>,
+    /// With TLS, where handshakes run.
+    pub(super) handshakes: Option<Handle>,
+}
+
 struct Acceptor<'a> {
-    hub: &'a Hub,
-    address: &'a Address,
-    counters: &'a ListenerCounters,
+    broker: &'a Arc<Broker>,
+    entrance: &'a Arc<Entrance>,
     /// Given up when descriptors run out, so that a waiting client can be told why.
     spare: Option<Socket>,
 }
 
-pub(super) async fn serve(hub: &Hub, socket: Socket, address: &Address, counters: &ListenerCounters) -> io::Result<()> {
+pub(super) async fn serve(hub: &Hub, socket: Socket, entrance: &Arc<Entrance>) -> io::Result<()> {
     static FAILED: Throttle = Throttle::new();
-    let mut acceptor = Acceptor { hub, address, counters, spare: socket.try_clone().ok() };
+    let mut acceptor = Acceptor { broker: &hub.broker, entrance, spare: socket.try_clone().ok() };
     let listener = Watched::new(socket, Interest::READABLE)?;
     loop {
         let mut ready = tokio::select! {
@@ -41,7 +55,7 @@ pub(super) async fn serve(hub: &Hub, socket: Socket, address: &Address, counters
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => ready.clear_ready(),
             Err(error) => {
                 if let Some(times) = FAILED.admit() {
-                    tracing::warn!(listener = %address, %error, times, "accepting failed");
+                    tracing::warn!(listener = %entrance.address, %error, times, "accepting failed");
                 }
                 tokio::time::sleep(RETRY).await;
             }
@@ -56,14 +70,12 @@ impl Acceptor<'_> {
     fn accept(&mut self, listener: &Socket, most: usize) -> io::Result<()> {
         for _ in 0..most {
             match listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC) {
-                Ok((socket, peer)) => self.admit(socket, &peer),
+                Ok((socket, peer)) => self.admit(socket, peer),
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
                     self.spare = None;
-                    let refused = listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC).map(|(socket, _)| {
-                        self.refuse(
-                            &socket,
-                            "the daemon has run out of file descriptors; raise LimitNOFILE or `ulimit -n`",
-                        );
+                    let refused = listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC).map(|(socket, peer)| {
+                        let cause = "the daemon has run out of file descriptors; raise LimitNOFILE or `ulimit -n`";
+                        self.entrance.refuse(&socket, &peer, &Failure::new(ErrorCode::Limit, cause));
                     });
                     self.spare = listener.try_clone().ok();
                     refused?;
@@ -75,36 +87,70 @@ impl Acceptor<'_> {
         Ok(())
     }
 
-    fn admit(&self, socket: Socket, peer: &SockAddr) {
-        let broker = &self.hub.broker;
-        let Some(permit) = broker.admit() else {
-            return self.refuse(&socket, &broker.too_many_connections());
+    fn admit(&self, socket: Socket, peer: SockAddr) {
+        let (broker, entrance) = (self.broker, self.entrance);
+        let is_unix = entrance.address.transport == Transport::Unix;
+        let caller = Caller {
+            listener: entrance.listener,
+            peer: peer.as_socket().map(|peer| peer.ip().to_canonical()),
+            unix_user: is_unix.then(|| sys::peer_user(socket.as_fd()).ok()).flatten(),
+            certificate: Box::default(),
         };
-        if self.address.transport == Transport::Tcp
-            && let Err(error) = socket.set_tcp_nodelay(true).and_then(|()| socket.set_tcp_keepalive(&KEEPALIVE))
+        let mut pass = Pass::new(broker, caller);
+        if let Some(failure) = pass.barrier() {
+            return entrance.refuse(&socket, &peer, failure);
+        }
+        let Some(permit) = entrance.listener.map_or_else(|| Some(broker.admit_own()), |_| broker.admit()) else {
+            return entrance.refuse(&socket, &peer, &Failure::new(ErrorCode::Limit, broker.too_many_connections()));
+        };
+        if !is_unix && let Err(error) = socket.set_tcp_nodelay(true).and_then(|()| socket.set_tcp_keepalive(&KEEPALIVE))
         {
             tracing::debug!(%error, "a socket option was refused");
         }
-        let peer = peer.as_socket().map(|peer| peer.ip().to_canonical().to_string());
-        let (session, dialect) =
-            (Packed::new(permit, self.address.scheme(), peer, self.hub.lane, true), self.address.dialect);
-        broker.spawn(broker.next_worker(self.hub.lane), move |hub| match dialect {
-            Dialect::Lines => lines::serve_stream(hub, socket, session),
-            Dialect::Syslog => hub.spawn(syslog::serve_stream(socket, session.open(hub))),
+        let Some((handshakes, listener)) = entrance.handshakes.as_ref().zip(entrance.listener) else {
+            return entrance.open(broker, (socket, Link::default()), permit, pass);
+        };
+        let config =
+            broker.edition().listeners[listener].tls.clone().expect("a daemon's TLS listener has a certificate");
+        let (broker, entrance) = (broker.clone(), entrance.clone());
+        handshakes.spawn(async move {
+            match handshake::shake(socket, config, broker.limits.login).await {
+                Ok(Some((socket, tunnel))) => {
+                    let names = tunnel.peer_certificate().map(tls::names_in).unwrap_or_default();
+                    pass.change_caller(|caller| caller.certificate = names.into());
+                    entrance.open(&broker, (socket, Link::over(tunnel)), permit, pass);
+                }
+                Ok(None) => {}
+                Err(error) => entrance.note_refusal(&peer, &format!("the TLS handshake failed: {error}")),
+            }
+        });
+    }
+}
+
+impl Entrance {
+    fn open(&self, broker: &Broker, (socket, link): (Socket, Link), permit: ConnectionPermit, pass: Pass) {
+        let (session, dialect) = (Packed::new(broker, permit, self.address.scheme(), pass, true), self.address.dialect);
+        broker.spawn(broker.next_worker(session.lane()), move |hub| match dialect {
+            Dialect::Lines => lines::serve_stream(hub, (socket, link), session),
+            Dialect::Syslog => hub.spawn(syslog::serve_stream((socket, link), session.open(hub))),
         });
     }
 
-    fn refuse(&self, mut socket: &Socket, cause: &str) {
+    fn note_refusal(&self, peer: &SockAddr, cause: &str) {
         static REFUSED: Throttle = Throttle::new();
         self.counters.refused.fetch_add(1, Relaxed);
         if let Some(times) = REFUSED.admit() {
-            tracing::warn!(listener = %self.address, cause, times, "a connection was refused");
+            let peer = peer.as_socket().map(|peer| peer.ip().to_canonical().to_string());
+            tracing::warn!(listener = %self.address, peer, cause, times, "a connection was refused");
         }
-        if self.address.dialect == Dialect::Lines {
+    }
+
+    fn refuse(&self, mut socket: &Socket, peer: &SockAddr, failure: &Failure) {
+        self.note_refusal(peer, &failure.message);
+        if self.address.dialect == Dialect::Lines && self.handshakes.is_none() {
             // Closing with input unread would reset the connection, and might lose the notice.
             let _best_effort = socket.read(&mut [0; 4096]);
-            let _best_effort =
-                socket.send_with_flags(&Failure::new(ErrorCode::Limit, cause).encode(), libc::MSG_NOSIGNAL);
+            let _best_effort = socket.send_with_flags(&failure.encode(), libc::MSG_NOSIGNAL);
         }
     }
 }

@@ -1,18 +1,21 @@
-//! Opens listening sockets.
+//! Opens listening sockets, or takes those that a service manager has opened.
 
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
 use socket2::{Domain, SockAddr, Socket, Type};
+use tokio::runtime::Handle;
 
+use super::accept::Entrance;
 use super::{accept, datagrams, lines, syslog};
 use crate::broker::{Hub, ListenerCounters};
 use crate::config::{Endpoint, Listener};
-use crate::protocol::{Address, Dialect};
+use crate::protocol::{Address, Dialect, Transport};
 
 const BACKLOG: i32 = 4096;
 /// Asked for; the kernel grants at most `net.core.rmem_max`.
@@ -20,10 +23,14 @@ const DATAGRAM_BUFFER_BYTES: usize = 8 << 20;
 
 /// A listener that has its address, and is not being served yet.
 pub(crate) struct Bound {
-    /// With the port that the system chose.
-    pub(crate) address: Address,
-    pub(crate) counters: Arc<ListenerCounters>,
+    entrance: Entrance,
     socket: Listening,
+}
+
+/// A socket that was open when the daemon started.
+pub(crate) struct Inherited {
+    pub(crate) endpoint: Endpoint,
+    socket: Socket,
 }
 
 enum Listening {
@@ -42,21 +49,47 @@ impl Drop for SocketFile {
     }
 }
 
+impl Inherited {
+    pub(crate) fn new(descriptor: OwnedFd) -> io::Result<Self> {
+        let socket = Socket::from(descriptor);
+        let (address, kind) = (socket.local_addr()?, socket.r#type()?);
+        let is_listening = kind == Type::STREAM && socket.is_listener()?;
+        let endpoint = match (address.as_socket(), address.as_pathname()) {
+            (Some(address), _) if is_listening => Endpoint::Tcp(address),
+            (Some(address), _) if kind == Type::DGRAM => Endpoint::Udp(address),
+            (_, Some(path)) if is_listening => Endpoint::Unix { path: path.to_owned(), mode: 0 },
+            _ => {
+                return Err(io::Error::other(
+                    "only TCP, UDP and Unix stream sockets with a path will do, and Accept=no",
+                ));
+            }
+        };
+        socket.set_nonblocking(true).map(|()| Self { endpoint, socket })
+    }
+}
+
 impl Bound {
-    pub(crate) fn new(listener: &Listener) -> io::Result<Self> {
+    /// `position` is among the configured listeners. It takes a socket from `inherited`, if one fits.
+    pub(crate) fn new(
+        listener: &Listener,
+        position: Option<usize>,
+        inherited: &mut Vec<Inherited>,
+    ) -> io::Result<Self> {
         let mut actual = listener.clone();
-        let socket = match &mut actual.endpoint {
-            Endpoint::Tcp(address) => {
+        let found = inherited.iter().position(|found| listener.endpoint.fits(&found.endpoint));
+        let socket = match (&mut actual.endpoint, found.map(|at| inherited.remove(at).socket)) {
+            (Endpoint::Udp(address), socket) => {
+                let socket = socket.map_or_else(|| bind_ip(address, Type::DGRAM), Ok)?;
+                socket.set_recv_buffer_size(DATAGRAM_BUFFER_BYTES)?;
+                Listening::Datagrams(Arc::new(socket.into()))
+            }
+            (_, Some(socket)) => Listening::Streams(socket, None),
+            (Endpoint::Tcp(address) | Endpoint::Tls(address), None) => {
                 let socket = bind_ip(address, Type::STREAM)?;
                 socket.listen(BACKLOG)?;
                 Listening::Streams(socket, None)
             }
-            Endpoint::Udp(address) => {
-                let socket = bind_ip(address, Type::DGRAM)?;
-                socket.set_recv_buffer_size(DATAGRAM_BUFFER_BYTES)?;
-                Listening::Datagrams(Arc::new(socket.into()))
-            }
-            Endpoint::Unix { path, mode } => bind_unix(path, *mode)?,
+            (Endpoint::Unix { path, mode }, None) => bind_unix(path, *mode)?,
         };
         let address = actual.address();
         let counters = ListenerCounters {
@@ -66,21 +99,37 @@ impl Bound {
             refused: 0.into(),
             socket: if let Listening::Datagrams(socket) = &socket { Arc::downgrade(socket) } else { Weak::new() },
         };
-        Ok(Self { address, counters: Arc::new(counters), socket })
+        Ok(Self {
+            entrance: Entrance { address, counters: Arc::new(counters), listener: position, handshakes: None },
+            socket,
+        })
     }
 
-    /// Serves until the daemon stops.
-    pub(crate) async fn serve(self, hub: Rc<Hub>) {
-        let Self { address, counters, socket } = self;
-        let outcome = match (socket, address.dialect) {
-            (Listening::Streams(socket, _file), _) => accept::serve(&hub, socket, &address, &counters).await,
+    /// With the port that the system chose.
+    pub(crate) fn address(&self) -> &Address {
+        &self.entrance.address
+    }
+
+    pub(crate) fn counters(&self) -> &Arc<ListenerCounters> {
+        &self.entrance.counters
+    }
+
+    /// Serves until the daemon stops. With TLS it needs somewhere for its `handshakes`.
+    pub(crate) async fn serve(self, hub: Rc<Hub>, handshakes: Option<Handle>) {
+        let handshakes = handshakes.filter(|_| self.entrance.address.transport == Transport::Tls);
+        let entrance = Arc::new(Entrance { handshakes, ..self.entrance });
+        let outcome = match (self.socket, entrance.address.dialect) {
+            (Listening::Streams(socket, _file), _) => accept::serve(&hub, socket, &entrance).await,
             (Listening::Datagrams(socket), Dialect::Lines) => {
-                datagrams::serve(&hub, &socket, lines::Switchboard::new(socket.clone(), counters)).await
+                let switchboard = lines::Switchboard::new(socket.clone(), entrance.clone());
+                datagrams::serve(&hub, &socket, &entrance, switchboard).await
             }
-            (Listening::Datagrams(socket), Dialect::Syslog) => datagrams::serve(&hub, &socket, syslog::Messages).await,
+            (Listening::Datagrams(socket), Dialect::Syslog) => {
+                datagrams::serve(&hub, &socket, &entrance, syslog::Messages).await
+            }
         };
         // A daemon that looks alive must not have a dead listener.
-        outcome.unwrap_or_else(|error| panic!("the listener {address} failed: {error}"));
+        outcome.unwrap_or_else(|error| panic!("the listener {} failed: {error}", entrance.address));
     }
 }
 

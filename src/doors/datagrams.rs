@@ -1,14 +1,15 @@
 //! Reads a UDP socket, and submits the events of senders that have no session.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::io::Interest;
 
+use super::accept::Entrance;
 use super::desk::{Origin, Tray, with_desk};
-use crate::broker::{Hub, Inlet, Phase};
-use crate::event::Supplier;
+use crate::broker::{Caller, Hub, Inlet, Pass, Phase};
 use crate::ingest::Refusal;
 use crate::sys::Watched;
 
@@ -25,23 +26,27 @@ pub(super) struct Sessionless<'a> {
     pub(super) hub: &'a Hub,
     tray: &'a mut Tray,
     inlet: &'a mut Inlet,
-    /// Whose the inlet is now.
-    address: &'a mut Option<IpAddr>,
     has_taken_any: bool,
 }
 
 impl Sessionless<'_> {
-    /// A refusal is counted and logged, but not answered: the address may be forged.
-    pub(super) fn add(&mut self, sender: SocketAddr, add: impl FnOnce(&mut Tray, Origin<'_>) -> Result<(), Refusal>) {
+    /// Takes a datagram of `sender` in hand. False if the listener does not allow it.
+    fn turn_to(&mut self, sender: SocketAddr) -> bool {
         let address = sender.ip().to_canonical();
+        if !self.hub.is_turned_to(self.inlet, address) {
+            self.submit();
+            self.hub.turn_to(self.inlet, address);
+        }
+        self.inlet.pass.barrier().is_none()
+    }
+
+    /// A refusal is counted and logged, but not answered: the address may be forged.
+    pub(super) fn add(&mut self, add: impl FnOnce(&mut Tray, Origin<'_>) -> Result<(), Refusal>) {
         self.has_taken_any = true;
-        if self.tray.is_full(self.inlet.stride()) || *self.address != Some(address) {
+        if self.tray.is_full(self.inlet.stride()) {
             self.submit();
         }
-        if self.address.replace(address) != Some(address) {
-            self.inlet.supplier = Arc::new(Supplier { name: None, peer: Some(address.to_string()) });
-        }
-        if let Err(failure) = self.inlet.check_storage(self.hub) {
+        if let Err(failure) = self.hub.check_event(self.inlet, self.tray.intake.events.len()) {
             self.hub.reject(self.inlet, &failure.message);
         } else if let Err(refusal) = add(self.tray, (self.hub, self.inlet)) {
             self.hub.reject(self.inlet, &refusal.message);
@@ -49,27 +54,32 @@ impl Sessionless<'_> {
     }
 
     pub(super) fn submit(&mut self) {
-        self.hub.submit(self.inlet, &mut self.tray.intake);
+        if !self.tray.intake.events.is_empty() {
+            self.hub.submit(self.inlet, &mut self.tray.intake);
+        }
     }
 }
 
-pub(super) async fn serve(hub: &Hub, socket: &Arc<UdpSocket>, mut receiver: impl Receiver) -> io::Result<()> {
+pub(super) async fn serve(
+    hub: &Hub,
+    socket: &Arc<UdpSocket>,
+    entrance: &Entrance,
+    mut receiver: impl Receiver,
+) -> io::Result<()> {
     let watched = Watched::new(socket.clone(), Interest::READABLE)?;
-    let (mut inlet, mut address) = (Inlet::new(Arc::default(), hub.lane, false), None);
+    let pass = Pass::new(&hub.broker, Caller { listener: entrance.listener, ..Caller::default() });
+    let mut inlet = Inlet::new(&hub.broker, pass, false);
     // Tells whether there may be more, and whether any sender had no session.
     let mut read_slice = || {
         with_desk(|desk| {
-            let mut events = Sessionless {
-                hub,
-                tray: &mut desk.tray,
-                inlet: &mut inlet,
-                address: &mut address,
-                has_taken_any: false,
-            };
+            let mut events = Sessionless { hub, tray: &mut desk.tray, inlet: &mut inlet, has_taken_any: false };
             let mut more = true;
             for _ in 0..SLICE_DATAGRAMS {
-                match socket.recv_from(&mut desk.read) {
-                    Ok((length, sender)) => receiver.receive(&desk.read[..length], sender, &mut events),
+                match socket.recv_from(&mut desk.read.raw) {
+                    Ok((length, sender)) if events.turn_to(sender) => {
+                        receiver.receive(&desk.read.raw[..length], sender, &mut events)
+                    }
+                    Ok(_) => _ = entrance.counters.refused.fetch_add(1, Relaxed),
                     Err(error) => more = error.kind() != io::ErrorKind::WouldBlock,
                 }
                 if !more || hub.is_slice_over() {

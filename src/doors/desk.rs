@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use bytes::Bytes;
 
+use super::link::Buffers;
 use crate::broker::{Hub, Inlet, Piece, SLICE_BYTES};
 use crate::event::Timestamp;
 use crate::event::syslog::{SyslogParser, Years};
@@ -15,9 +16,11 @@ const READ_BYTES: usize = 128 << 10;
 
 /// Nothing on it outlasts a `with_desk`.
 pub(super) struct Desk {
-    pub(super) read: Box<[u8]>,
+    pub(super) read: Buffers,
     pub(super) tray: Tray,
     pub(super) written: Vec<u8>,
+    /// The same through TLS.
+    pub(super) sealed: Vec<u8>,
     /// The pieces in `written`, each with the offset at which it begins.
     pub(super) pieces: Vec<(usize, Piece)>,
     pub(super) envelope: Envelope,
@@ -38,8 +41,9 @@ thread_local! {
 /// Prepares the calling thread to serve connections.
 pub(crate) fn furnish(hub: &Hub) {
     let tray = Tray { intake: Intake::new(hub.broker.limits.event), syslog: None, json: Vec::new() };
-    let (written, pieces, envelope) = Default::default();
-    DESK.set(Some(Desk { read: vec![0; READ_BYTES].into(), tray, written, pieces, envelope }));
+    let (opened, written, sealed, pieces, envelope) = Default::default();
+    let read = Buffers { raw: vec![0; READ_BYTES].into(), opened };
+    DESK.set(Some(Desk { read, tray, written, sealed, pieces, envelope }));
 }
 
 /// Lets go of the configuration from before a reload, without waiting for the next event.
@@ -67,7 +71,7 @@ impl Tray {
     #[inline]
     pub(super) fn add_json(&mut self, json: &[u8], (hub, inlet): Origin<'_>) -> Result<(), Refusal> {
         hub.equip(&mut self.intake);
-        self.intake.accept(json, || inlet.arrival(hub))
+        self.intake.accept_if(inlet.pass.permit(), json, || inlet.arrival(hub))
     }
 
     /// A blank message is no event.
@@ -86,7 +90,7 @@ impl Tray {
         let new_parser = || (intake.edition(), SyslogParser::new(intake.environment().zone.clone(), Years::NearNow));
         self.json.clear();
         self.syslog.get_or_insert_with(new_parser).1.write_event(message, now, &mut self.json);
-        intake.accept(&self.json, || inlet.arrival(hub))
+        intake.accept_if(inlet.pass.permit(), &self.json, || inlet.arrival(hub))
     }
 
     /// Whether the slice, which may have `most` events, must be submitted before more is added.

@@ -4,8 +4,11 @@ mod accept;
 mod bind;
 mod datagrams;
 mod desk;
+mod handshake;
 mod lines;
+mod link;
+mod opening;
 mod syslog;
 
-pub(crate) use bind::Bound;
+pub(crate) use bind::{Bound, Inherited};
 pub(crate) use desk::{furnish, refurnish};

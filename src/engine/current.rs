@@ -32,7 +32,7 @@ pub(crate) struct Latest {
 stored!(Latest { key, seq, time, lane, supplier, json });
 
 /// The values of some rules as they were at one point in the order, however they change later.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct View {
     pages: Vec<Page>,
     pub(crate) count: usize,
@@ -51,6 +51,11 @@ pub(super) struct Current {
 }
 
 impl Latest {
+    /// Also true for the event of a supplier of whom nothing is known.
+    pub(crate) fn is_match(&self) -> bool {
+        self.supplier == *Supplier::NOBODY
+    }
+
     fn bytes(&self) -> usize {
         VALUE_BYTES + 2 * self.key.len() + self.json.len() + self.supplier.name.as_ref().map_or(0, String::len)
     }

@@ -7,7 +7,9 @@ use super::rule::Name;
 use crate::document::{Checked, Problem};
 
 const SUPPLIERS: &str = "suppliers";
-const RESERVED: [&str; 2] = [SUPPLIERS, "harken"];
+/// The source of the daemon's own events, and the owner of its own durables.
+pub(crate) const DAEMON: &str = "harken";
+const RESERVED: [&str; 2] = [SUPPLIERS, DAEMON];
 
 /// Stands for a rule's name, through every reload. So whoever holds one need not hear of a reload
 /// at once, and reads the rule again if it is removed and comes back.
@@ -15,6 +17,8 @@ const RESERVED: [&str; 2] = [SUPPLIERS, "harken"];
 pub(crate) struct RuleId(u32);
 
 impl RuleId {
+    /// The daemon makes its own events as a rule makes matches. It has a name, but no position.
+    pub(crate) const DAEMON: Self = Self(0);
     /// The maker of a stored match, which may be long gone. It has no name.
     pub(crate) const UNKNOWN: Self = Self(u32::MAX);
 
@@ -30,15 +34,32 @@ pub(crate) enum Source {
     Rule(RuleId),
 }
 
+impl Source {
+    pub(crate) fn rule(&self) -> Option<RuleId> {
+        if let Self::Rule(rule) = *self { Some(rule) } else { None }
+    }
+}
+
 /// Every name that a rule has had.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct RuleNames {
     /// By id: the name, and its rule's position if there is one now.
     entries: Vec<(String, Option<u32>)>,
     ids: HashMap<String, RuleId>,
 }
 
+impl Default for RuleNames {
+    fn default() -> Self {
+        Self { entries: vec![(DAEMON.to_owned(), None)], ids: HashMap::new() }
+    }
+}
+
 impl RuleNames {
+    /// False too for a rule that only a later edition has.
+    pub(crate) fn is_removed(&self, rule: RuleId) -> bool {
+        rule != RuleId::DAEMON && self.entries.get(rule.index()).is_some_and(|entry| entry.1.is_none())
+    }
+
     pub(crate) fn name(&self, rule: RuleId) -> &str {
         &self.entries[rule.index()].0
     }
@@ -67,7 +88,8 @@ impl RuleNames {
         let resolve = |name: &Name| match self.id(&name.text) {
             Some(rule) => Ok(Source::Rule(rule)),
             None if name.text == SUPPLIERS => Ok(Source::Suppliers),
-            None => Err(Problem::unknown("rule", &name.text, name.span.clone(), self.current().chain([SUPPLIERS]))),
+            None if name.text == DAEMON => Ok(Source::Rule(RuleId::DAEMON)),
+            None => Err(Problem::unknown("rule", &name.text, name.span.clone(), self.current().chain(RESERVED))),
         };
         let mut sources = from.iter().map(resolve).collect::<Checked<Vec<Source>>>()?;
         sources.sort_unstable();
@@ -161,6 +183,20 @@ impl RuleSet {
                 let new = self.names.position(id).filter(|&read| found.insert(read));
                 pending.extend(new.filter(|&read| looks_through(&self.rules[read])));
             }
+        }
+        found
+    }
+
+    /// `source`, and the rules that read it, directly or not.
+    pub(crate) fn downstream(&self, source: RuleId) -> HashSet<RuleId> {
+        let mut readers: HashMap<Source, Vec<RuleId>> = HashMap::new();
+        for (id, _, sources) in self.iter() {
+            sources.iter().for_each(|&read| readers.entry(read).or_default().push(id));
+        }
+        let (mut found, mut pending) = (HashSet::from([source]), vec![source]);
+        while let Some(read) = pending.pop() {
+            let own = readers.remove(&Source::Rule(read)).unwrap_or_default();
+            pending.extend(own.into_iter().filter(|&reader| found.insert(reader)));
         }
         found
     }

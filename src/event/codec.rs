@@ -4,7 +4,7 @@
 
 use smallvec::SmallVec;
 
-use super::{LaneId, Micros, Moment, Number, Seq, Supplier, Timestamp};
+use super::{LaneId, Micros, Moment, Number, Sender, Seq, Supplier, Timestamp};
 
 /// Bytes that [`Encode`] cannot have written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -87,7 +87,35 @@ stored!(Seq { 0 });
 stored!(Micros { 0 });
 stored!(Timestamp { 0 });
 stored!(Moment { engine, wall });
-stored!(Supplier { name, peer });
+
+/// One number says which of the peer and the user follow. Without a user that is format 1's spelling.
+impl Encode for Sender<'_> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        (self.name, u8::from(self.peer.is_some()) | u8::from(self.user.is_some()) << 1).encode(out);
+        self.peer.iter().chain(&self.user).for_each(|text| text.encode(out));
+    }
+}
+
+impl<'a: 'b, 'b> Decode<'a> for Sender<'b> {
+    fn decode(input: &mut Decoder<'a>) -> Decoded<Self> {
+        let (name, present) = (input.get()?, input.get::<u8>()?);
+        ensure(present < 4)?;
+        let mut text = |bit: u8| (present & bit != 0).then(|| input.get()).transpose();
+        Ok(Self { name, peer: text(1)?, user: text(2)? })
+    }
+}
+
+impl Encode for Supplier {
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.sender().encode(out);
+    }
+}
+
+impl Decode<'_> for Supplier {
+    fn decode(input: &mut Decoder<'_>) -> Decoded<Self> {
+        input.get::<Sender<'_>>().map(Self::from)
+    }
+}
 
 impl Encode for u64 {
     #[inline]

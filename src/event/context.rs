@@ -35,6 +35,16 @@ pub(crate) struct Supplier {
     pub(crate) name: Option<String>,
     /// The IP address.
     pub(crate) peer: Option<String>,
+    /// The user that it acts as.
+    pub(crate) user: Option<String>,
+}
+
+/// A [`Supplier`] as it lies in a stored record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Sender<'a> {
+    pub(crate) name: Option<&'a str>,
+    pub(crate) peer: Option<&'a str>,
+    pub(crate) user: Option<&'a str>,
 }
 
 impl Timestamp {
@@ -46,7 +56,18 @@ impl Timestamp {
 
 impl Supplier {
     /// The supplier of matches, and of events that are read from a file.
-    pub(crate) const NOBODY: &'static Self = &Self { name: None, peer: None };
+    pub(crate) const NOBODY: &'static Self = &Self { name: None, peer: None, user: None };
+
+    pub(crate) fn sender(&self) -> Sender<'_> {
+        Sender { name: self.name.as_deref(), peer: self.peer.as_deref(), user: self.user.as_deref() }
+    }
+}
+
+impl From<Sender<'_>> for Supplier {
+    fn from(Sender { name, peer, user }: Sender<'_>) -> Self {
+        let [name, peer, user] = [name, peer, user].map(|text| text.map(str::to_owned));
+        Self { name, peer, user }
+    }
 }
 
 /// The values of an event's `$` fields.

@@ -16,7 +16,7 @@ pub(crate) mod time;
 mod value;
 
 pub(crate) use buffer::{EventBuffer, EventLimits};
-pub(crate) use context::{Context, LaneId, Seq, Supplier};
+pub(crate) use context::{Context, LaneId, Sender, Seq, Supplier};
 pub(crate) use json::Json;
 pub(crate) use node::{Kind, Node};
 pub(crate) use number::Number;

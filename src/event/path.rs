@@ -114,6 +114,11 @@ impl Path {
         if self.segments.is_empty() {
             return event.get_tagged(self.keys.as_bytes(), self.tag).map_or(Value::Missing, Json::value);
         }
+        self.value_within(event)
+    }
+
+    /// The same, in an event or in an array of them.
+    pub(crate) fn value_within<'a>(&self, event: Json<'a>) -> Value<'a> {
         let mut whole = Value::Missing;
         self.each(event, &mut |value, through_array| {
             match &mut whole {

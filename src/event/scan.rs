@@ -22,6 +22,8 @@ pub(crate) enum Fault {
     TooLarge {
         limit: usize,
     },
+    /// It is valid, but not for its supplier to send.
+    Forbidden,
 }
 
 /// A fault and the byte offset at which it shows.
@@ -50,6 +52,7 @@ impl fmt::Display for Fault {
             Self::InvalidUtf8 => out.write_str("invalid UTF-8"),
             Self::TooDeep { limit } => write!(out, "nested deeper than {limit} levels (limits.depth)"),
             Self::TooLarge { limit } => write!(out, "larger than {limit} bytes (limits.event)"),
+            Self::Forbidden => out.write_str("the user's `publish` permission does not cover this event"),
         }
     }
 }

@@ -92,10 +92,11 @@ pub(crate) enum Meta {
     Supplier,
     Peer,
     Lane,
+    User,
 }
 
 impl Meta {
-    pub(super) const ALL: [Self; 5] = [Self::Seq, Self::Time, Self::Supplier, Self::Peer, Self::Lane];
+    pub(super) const ALL: [Self; 6] = [Self::Seq, Self::Time, Self::Supplier, Self::Peer, Self::Lane, Self::User];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -104,6 +105,7 @@ impl Meta {
             Self::Supplier => "supplier",
             Self::Peer => "peer",
             Self::Lane => "lane",
+            Self::User => "user",
         }
     }
 }

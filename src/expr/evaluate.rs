@@ -4,7 +4,7 @@ use hashbrown::HashSet;
 
 use super::functions::seconds;
 use super::{Comparison, Expr, Field, Lists, Meta, Named, Operand, Subject, Test, parse_address};
-use crate::event::{Context, Glance, Json, Number, Scalar, Value};
+use crate::event::{Context, Glance, Json, Kind, Number, Scalar, Value};
 
 impl Expr {
     #[inline]
@@ -178,8 +178,9 @@ impl Field {
             Self::Event(path) => path.value(event.json),
             Self::Meta(meta) => meta.value(&event.context),
             Self::Named(named) => match (named.event(event), &named.path) {
+                (Some(json), Some(path)) if json.kind() == Kind::Array => path.value_within(json),
                 (Some(json), Some(path)) => path.value(json),
-                (json, _) => json.map_or(Value::Missing, Value::Object),
+                (json, _) => json.map_or(Value::Missing, Json::value),
             },
             Self::Computed(slot) => event.scope.computed.get(*slot).cloned().unwrap_or(Value::Missing),
         }
@@ -236,6 +237,7 @@ impl Meta {
             Self::Supplier => context.supplier.name.as_deref().map_or(Value::Missing, Value::text),
             Self::Peer => context.supplier.peer.as_deref().map_or(Value::Missing, Value::text),
             Self::Lane => Value::text(context.lane_name),
+            Self::User => context.supplier.user.as_deref().map_or(Value::Missing, Value::text),
         }
     }
 }

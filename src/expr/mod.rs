@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod ast;
+mod caution;
 mod evaluate;
 mod explain;
 mod functions;
@@ -24,7 +25,7 @@ pub(crate) use ast::{Comparison, Constant, Expr, Field, Meta, Named, Operand, Te
 pub(crate) use explain::{explain, explain_aggregate, explain_time, explain_value};
 pub(crate) use lexer::{is_word, strings};
 pub(crate) use list::{List, Lists};
-pub(crate) use networks::parse_address;
+pub(crate) use networks::{Networks, parse_address, parse_network};
 pub(crate) use parser::{Clause, dissect, parse, parse_field, parse_value};
 pub(crate) use pattern::Pattern;
 pub(crate) use regex::{REGEX_BYTES, explain_regex_error};

@@ -9,14 +9,14 @@ use ipnet::IpNet;
 pub(crate) struct Networks(Box<[IpNet]>);
 
 impl Networks {
-    pub(super) fn new(networks: &Vec<IpNet>) -> Self {
+    pub(crate) fn new(networks: &Vec<IpNet>) -> Self {
         let mut networks = IpNet::aggregate(networks);
         networks.sort_by_key(IpNet::network);
         Self(networks.into())
     }
 
     #[inline]
-    pub(super) fn contains(&self, address: IpAddr) -> bool {
+    pub(crate) fn contains(&self, address: IpAddr) -> bool {
         let after = self.0.partition_point(|network| network.network() <= address);
         self.0[..after].last().is_some_and(|network| network.contains(&address))
     }
@@ -38,7 +38,7 @@ pub(crate) fn parse_address(text: &[u8]) -> Option<IpAddr> {
 }
 
 /// Reads a network, or an address as a network of one. IPv4 in IPv6 clothing counts as IPv4 here too.
-pub(super) fn parse_network(text: &str) -> Option<IpNet> {
+pub(crate) fn parse_network(text: &str) -> Option<IpNet> {
     let network: IpNet = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()?;
     let address = network.addr().to_canonical();
     let prefix = network.prefix_len().checked_sub(96).filter(|_| address != network.addr());

@@ -59,19 +59,38 @@ impl Template {
             (_, Some(text)) => return Value::text(text),
             _ => {}
         }
-        let mut filled = Vec::with_capacity(64);
+        Value::Text(self.fill(subject, most_bytes, |text, out| out.extend_from_slice(text)).into())
+    }
+
+    /// The text before the first expression.
+    pub(crate) fn start(&self) -> &str {
+        if let Some(Piece::Text(text)) = self.0.first() { text } else { "" }
+    }
+
+    /// As text, to which `escape` appends each value.
+    pub(crate) fn fill(
+        &self,
+        subject: &Subject<'_>,
+        most_bytes: usize,
+        escape: impl Fn(&[u8], &mut Vec<u8>),
+    ) -> Vec<u8> {
+        let (mut filled, mut json) = (Vec::with_capacity(64), Vec::new());
         for piece in &self.0 {
             match piece {
                 _ if filled.len() > most_bytes => break,
                 Piece::Text(text) => filled.extend_from_slice(text.as_bytes()),
                 Piece::Value(operand) => match operand.value(subject) {
                     Value::Missing => {}
-                    Value::Text(text) => filled.extend_from_slice(&text),
-                    other => other.write(&mut filled),
+                    Value::Text(text) => escape(&text, &mut filled),
+                    other => {
+                        json.clear();
+                        other.write(&mut json);
+                        escape(&json, &mut filled);
+                    }
                 },
             }
         }
-        Value::Text(filled.into())
+        filled
     }
 
     pub(crate) fn footprint_bytes(&self) -> usize {

@@ -13,7 +13,7 @@ fn environment() -> Environment {
 fn passes(expression: &str, event: &str) -> bool {
     let mut buffer = EventBuffer::default();
     buffer.push(event.as_bytes(), EventLimits::HIGHEST).unwrap();
-    let supplier = Supplier { name: Some("pump".into()), peer: None };
+    let supplier = Supplier { name: Some("pump".into()), ..Supplier::default() };
     let context = Context { seq: Seq(7), time: Timestamp(1_500_000), supplier: &supplier, ..Context::NONE };
     let environment = environment();
     let subject = Subject { json: buffer.get(0), context, scope: &environment.scope() };

@@ -57,7 +57,7 @@ impl<'a> Vocabulary<'a> {
     }
 }
 
-/// Whether `$name` has a meaning of its own, now or in a later version.
+/// Whether `$name` has a meaning of its own.
 pub(crate) fn is_reserved(name: &str) -> bool {
-    Meta::ALL.map(Meta::name).contains(&name) || MATCH_VALUES.contains(&name) || ["first", "user"].contains(&name)
+    Meta::ALL.map(Meta::name).contains(&name) || MATCH_VALUES.contains(&name) || name == "first"
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Extraction;
 use super::extract::Additions;
 use crate::event::{Context, EventBuffer, EventLimits, Fault, ScanError};
-use crate::expr::{Environment, Subject};
+use crate::expr::{Environment, Expr, Subject};
 
 /// Why an event was not accepted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,9 +73,34 @@ impl Intake {
 
     /// Adds the event that `json` becomes.
     #[inline]
-    pub(crate) fn accept<'a>(&mut self, json: &[u8], context: impl FnOnce() -> Context<'a>) -> Result<(), Refusal> {
+    pub(crate) fn accept<'a>(&mut self, json: &[u8], context: impl Fn() -> Context<'a>) -> Result<(), Refusal> {
+        self.accept_if(None, json, context)
+    }
+
+    /// The same for a supplier that may send only what passes `permit`.
+    #[inline]
+    pub(crate) fn accept_if<'a>(
+        &mut self,
+        permit: Option<&Expr>,
+        json: &[u8],
+        context: impl Fn() -> Context<'a>,
+    ) -> Result<(), Refusal> {
         self.events.push(json, self.limits).map_err(|error| Refusal::new(error, json))?;
+        if let Some(permit) = permit {
+            self.screen(permit, context())?;
+        }
         self.enrich(context)
+    }
+
+    /// Removes the last event unless it passes.
+    #[inline(never)]
+    fn screen(&mut self, permit: &Expr, context: Context<'_>) -> Result<(), Refusal> {
+        let scope = &self.environment().scope();
+        if self.events.last().is_some_and(|json| permit.passes_throughout(&Subject { json, context, scope })) {
+            return Ok(());
+        }
+        self.events.pop();
+        Err(Refusal { fault: Fault::Forbidden, message: Fault::Forbidden.to_string() })
     }
 
     /// Applies the extractions to the last event. A refusal removes it.
@@ -110,15 +135,15 @@ impl Intake {
         Ok(())
     }
 
-    /// Accepts the events anew, as they came, since the extractions have changed before they were
+    /// Accepts the events anew, as they came, since the configuration has changed before they were
     /// numbered. Returns why any are refused now.
     #[cold]
-    pub(crate) fn redo(&mut self, context: &Context<'_>) -> Vec<Refusal> {
+    pub(crate) fn redo(&mut self, permit: Option<&Expr>, context: &Context<'_>) -> Vec<Refusal> {
         let (events, text) = (std::mem::take(&mut self.events), std::mem::take(&mut self.original_text));
         let mut originals = std::mem::take(&mut self.originals).into_iter().peekable();
         let redo = |(position, event): (usize, crate::event::Json<'_>)| {
             let original = originals.next_if(|original| original.0 == position).map(|original| &text[original.1]);
-            self.accept(original.unwrap_or(event.raw()), || *context).err()
+            self.accept_if(permit, original.unwrap_or(event.raw()), || *context).err()
         };
         events.iter().enumerate().filter_map(redo).collect()
     }
@@ -166,7 +191,7 @@ mod tests {
             intake.accept(event.as_bytes(), || Context::NONE).unwrap();
         }
         change(&mut intake, "{ where = 'n != 2', set = { new = 1 } }");
-        assert_eq!(intake.redo(&Context::NONE).len(), 1);
+        assert_eq!(intake.redo(None, &Context::NONE).len(), 1);
         assert_eq!(texts(&intake), [r#"{"n":1,"new":1}"#, r#"{"n":3,"new":1}"#, r#"{"n":2}"#]);
     }
 

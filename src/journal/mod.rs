@@ -31,5 +31,5 @@ pub(crate) use shelf::{Place, Shelf, Step};
 pub(crate) use snapshot::SnapshotWriter;
 pub(crate) use survey::{Summary, verify};
 
-/// The one that this version writes.
-pub(crate) const FORMAT: u32 = 1;
+/// The one that this version writes. Each record of an earlier one is valid in it.
+pub(crate) const FORMAT: u32 = 2;

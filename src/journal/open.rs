@@ -70,7 +70,7 @@ fn check_format(format: u32) -> Result<(), OpenError> {
 
 /// What a folder holds, before anything in it is changed.
 struct Listing {
-    has_format: bool,
+    format: Option<u32>,
     epoch: Option<String>,
     segments: VecDeque<Segment>,
 }
@@ -78,12 +78,10 @@ struct Listing {
 impl Listing {
     fn read(disk: &dyn Disk) -> Result<Self, OpenError> {
         let listed = disk.list()?;
-        let format = read_line(disk, &listed, names::FORMAT)?;
-        if let Some(line) = &format {
-            check_format(
-                line.strip_prefix(FORMAT_LINE).and_then(|digits| digits.parse().ok()).ok_or(OpenError::Foreign)?,
-            )?;
-        }
+        let number = |line: String| line.strip_prefix(FORMAT_LINE)?.parse().ok();
+        let format = read_line(disk, &listed, names::FORMAT)?.map(|line| number(line).ok_or(OpenError::Foreign));
+        let format = format.transpose()?;
+        format.map(check_format).transpose()?;
         let mut found: Vec<(u64, Seq)> = listed.iter().filter_map(|name| names::read_segment(name)).collect();
         found.sort_unstable();
         let (mut segments, mut buffer) = (VecDeque::<Segment>::new(), Vec::new());
@@ -111,7 +109,7 @@ impl Listing {
         }
         let epoch = read_line(disk, &listed, names::EPOCH)?
             .filter(|epoch| !epoch.is_empty() && epoch.bytes().all(|byte| byte.is_ascii_alphanumeric()));
-        Ok(Self { has_format: format.is_some(), epoch, segments })
+        Ok(Self { format, epoch, segments })
     }
 }
 
@@ -142,19 +140,24 @@ fn find_end(file: &dyn File, segment: &mut Segment) -> io::Result<End> {
 
 /// For reading only. A torn tail is left as it is, and out of the shelf.
 pub(crate) fn inspect(disk: Arc<dyn Disk>) -> Result<(Shelf, Option<TornTail>), OpenError> {
-    let Listing { epoch, mut segments, .. } = Listing::read(&*disk)?;
+    let Listing { format, epoch, mut segments } = Listing::read(&*disk)?;
     let last = segments.back_mut().ok_or(OpenError::Empty)?;
     let End { mark, torn, .. } = find_end(&*disk.open(&last.name(), Access::Read)?, last)?;
     Ok((
-        Shelf { disk, epoch: epoch.unwrap_or_default(), contents: PriorityMutex::new(Contents { segments, mark }) },
+        Shelf {
+            disk,
+            format: format.unwrap_or(FORMAT),
+            epoch: epoch.unwrap_or_default(),
+            contents: PriorityMutex::new(Contents { segments, mark }),
+        },
         torn,
     ))
 }
 
 /// For the one daemon that writes it. A journal that is new, or has lost its epoch, takes `new_epoch`.
 pub(crate) fn open(disk: Arc<dyn Disk>, new_epoch: String) -> Result<Opened, OpenError> {
-    let Listing { has_format, epoch, mut segments } = Listing::read(&*disk)?;
-    if !has_format {
+    let Listing { format, epoch, mut segments } = Listing::read(&*disk)?;
+    if format != Some(FORMAT) {
         write_line(&*disk, names::FORMAT, &format!("{FORMAT_LINE}{FORMAT}"))?;
     }
     let epoch = match epoch.filter(|_| !segments.is_empty()) {
@@ -178,7 +181,8 @@ pub(crate) fn open(disk: Arc<dyn Disk>, new_epoch: String) -> Result<Opened, Ope
     file.write(&unsealed, sealed)?;
     file.sync()?;
     segments.push_back(last);
-    let shelf = Arc::new(Shelf { disk, epoch, contents: PriorityMutex::new(Contents { segments, mark }) });
+    let shelf =
+        Arc::new(Shelf { disk, format: FORMAT, epoch, contents: PriorityMutex::new(Contents { segments, mark }) });
     // One that is ahead of the segments, as in a careless copy, would be taken for a later one's.
     shelf.remove_snapshots(|number| number > last.number || access == Access::Create)?;
     shelf.disk.sync()?;

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::Head;
 use crate::engine::SLICE_EVENTS;
 use crate::event::codec::{Decoded, Decoder, Encode, Malformed, Raw, ensure, stored};
-use crate::event::{Micros, Moment, Seq, Supplier, Timestamp};
+use crate::event::{Micros, Moment, Sender, Seq, Supplier, Timestamp};
 
 pub(crate) enum Record<'a> {
     /// The first in every file.
@@ -47,8 +47,7 @@ pub(crate) enum Record<'a> {
 pub(crate) struct Events<'a> {
     /// As for [`Record::Time`], once the frames that count together with this one are through.
     pub(crate) clock: Moment,
-    pub(crate) name: Option<&'a str>,
-    pub(crate) peer: Option<&'a str>,
+    pub(crate) sender: Sender<'a>,
     pub(crate) taken: Option<Taken<'a>>,
     pub(crate) groups: SmallVec<[Group<'a>; 2]>,
     /// Each rule whose output some of the events are, with a bit for each of those.
@@ -86,7 +85,7 @@ pub(crate) struct Stored<'a> {
     pub(crate) json: &'a [u8],
 }
 
-stored!(Events<'a> { clock, name, peer, taken, groups, outputs, lengths, text });
+stored!(Events<'a> { clock, sender, taken, groups, outputs, lengths, text });
 stored!(Group<'a> { count, time, lane, maker });
 stored!(Taken<'a> { stream, lines, rejected });
 
@@ -154,7 +153,7 @@ impl<'a> Events<'a> {
 
     /// Of the events that are no matches.
     pub(crate) fn supplier(&self) -> Supplier {
-        Supplier { name: self.name.map(str::to_owned), peer: self.peer.map(str::to_owned) }
+        self.sender.into()
     }
 
     /// The supplier's events if those are `wanted`, and the output of the rules that are `read`.

@@ -29,6 +29,7 @@ pub(super) struct Contents {
 
 pub(crate) struct Shelf {
     pub(crate) disk: Arc<dyn Disk>,
+    pub(super) format: u32,
     pub(crate) epoch: String,
     pub(super) contents: PriorityMutex<Contents>,
 }

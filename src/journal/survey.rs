@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use serde::Serialize;
 
-use super::{Cursor, FORMAT, Passage, Place, Record, Shelf, Step};
+use super::{Cursor, Passage, Place, Record, Shelf, Step};
 use crate::event::{Seq, Timestamp};
 
 #[derive(Serialize)]
@@ -62,7 +62,7 @@ impl Summary {
         let text = |time: Timestamp| String::from_utf8_lossy(&time.text()).into_owned();
         let ((segments, bytes), last) = (shelf.size_from(0), first.map(|_| shelf.mark()));
         Ok(Self {
-            format: FORMAT,
+            format: shelf.format,
             epoch: shelf.epoch.clone(),
             segments,
             bytes,

@@ -26,8 +26,7 @@ fn push(appender: &mut Appender, is_continued: bool) {
         (smallvec![Group { count: 1, time, lane: "normal", maker: None }], smallvec![text.len() as u32]);
     let events = Events {
         clock: Moment::default(),
-        name: None,
-        peer: None,
+        sender: Default::default(),
         taken: None,
         groups,
         outputs: smallvec![],
@@ -162,6 +161,8 @@ fn a_segment_of_a_newer_format_is_refused_though_the_folder_does_not_say_so() {
     let mut frames = frame::Frames::default();
     frames.push(&Record::Header { format: FORMAT + 1 }, Mark::default(), false);
     disk.open(FIRST, disk::Access::Create).unwrap().write(frames.signed(1, 0).unwrap(), 0).unwrap();
-    assert!(matches!(open(Arc::new(disk.clone()), String::new()), Err(OpenError::Newer(2))));
+    assert!(
+        matches!(open(Arc::new(disk.clone()), String::new()), Err(OpenError::Newer(format)) if format == FORMAT + 1)
+    );
     assert_eq!(disk.list().unwrap(), [FIRST]);
 }

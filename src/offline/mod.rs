@@ -15,8 +15,8 @@ pub(crate) use trial::{Verdict, run_test};
 
 use crate::config::Lanes;
 use crate::engine::explanation::Explanation;
-use crate::engine::{Arrival, Machine, Published, RuleSet, SLICE_EVENTS, Sought};
-use crate::event::{Context, LaneId, Micros, Moment, Supplier, Timestamp};
+use crate::engine::{Arrival, Machine, Published, RuleId, RuleSet, SLICE_EVENTS, Sought, Source};
+use crate::event::{Context, EventLimits, LaneId, Micros, Moment, Supplier, Timestamp};
 use crate::expr::Subject;
 use crate::ingest::Intake;
 use crate::{Config, Event, EventError};
@@ -194,6 +194,21 @@ impl Engine {
         self.machine.sweep(now, SWEEPS_PER_SLICE);
         self.intake.clear();
         self.arrivals.clear();
+    }
+
+    /// For an event of the daemon's own.
+    fn announce(&mut self, json: &[u8], lane: LaneId, time: Timestamp, sink: &mut impl Sink) {
+        self.advance_into(time, sink);
+        if self.intake.events.push(json, EventLimits::NONE).is_ok() {
+            let (json, now) = (self.intake.events.get(0), self.moment());
+            self.machine.announce(json, lane, now, &mut |published| {
+                // Like a supplier's event, it is input.
+                let source =
+                    if published.maker() == Some(RuleId::DAEMON) { Source::Suppliers } else { published.source };
+                sink.take(&self.rules, &Published { source, ..published });
+            });
+            self.intake.clear();
+        }
     }
 
     fn advance_into(&mut self, time: Timestamp, sink: &mut impl Sink) {

@@ -4,7 +4,7 @@ use super::{Engine, Sink};
 use crate::Config;
 use crate::config::TIME_FIELDS;
 use crate::engine::explanation::Explanation;
-use crate::engine::{Lack, Sought};
+use crate::engine::{DAEMON, Lack, Sought};
 use crate::event::Seq;
 use crate::event::{Context, EventBuffer, EventLimits, Json, Kind, LaneId, Path, Supplier, Timestamp, Value, text};
 use crate::expr::{Field, Subject};
@@ -33,7 +33,7 @@ impl<'a> Recorded<'a> {
     fn recognise(line: Json<'a>) -> Option<Self> {
         let event = line.get(b"event").filter(|event| event.kind() == Kind::Object)?;
         line.get(b"sub").and(line.get(b"seq").filter(|seq| seq.kind() == Kind::Number))?;
-        let supplier = Supplier { name: line.string("supplier"), peer: line.string("peer") };
+        let supplier = Supplier { name: line.string("supplier"), peer: line.string("peer"), user: line.string("user") };
         Some(Self { event, time: line.get(b"time")?.value(), supplier, lane: line.string("lane") })
     }
 }
@@ -83,16 +83,20 @@ impl Replay {
         Ok(())
     }
 
-    /// Takes a record of a journal: its supplier's events after `after`, the time, or an outage.
+    /// Takes a record of a journal: its supplier's or the daemon's events after `after`, the time, or an outage.
     pub(crate) fn push_stored(&mut self, (head, record): (&Head, &Record<'_>), after: Seq, sink: &mut impl Sink) {
         let engine = &mut self.engine;
         match *record {
             Record::Events(ref events) => {
-                for event in events.iter(head.before()).filter(|event| event.seq > after && event.group.maker.is_none())
-                {
-                    if engine.intake.events.push(event.json, EventLimits::NONE).is_ok() {
+                for event in events.iter(head.before()).filter(|event| event.seq > after) {
+                    let lane = engine.lanes.or_normal(event.group.lane);
+                    if event.group.maker == Some(DAEMON) {
+                        engine.announce(event.json, lane, event.group.time, sink);
+                    } else if event.group.maker.is_none()
+                        && engine.intake.events.push(event.json, EventLimits::NONE).is_ok()
+                    {
                         self.out_of_order += u64::from(!engine.set_clock(event.group.time));
-                        engine.enter(engine.lanes.or_normal(event.group.lane), Some(events.supplier()), sink);
+                        engine.enter(lane, Some(events.supplier()), sink);
                     }
                 }
             }

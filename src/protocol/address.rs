@@ -6,12 +6,15 @@ use std::str::FromStr;
 
 pub(crate) const DEFAULT_PORT: u16 = 7733;
 const SYSLOG_PORT: u16 = 514;
-const SCHEMES: [(&str, Dialect, Transport); 5] = [
+const SYSLOG_TLS_PORT: u16 = 6514;
+const SCHEMES: [(&str, Dialect, Transport); 7] = [
     ("tcp", Dialect::Lines, Transport::Tcp),
+    ("tls", Dialect::Lines, Transport::Tls),
     ("udp", Dialect::Lines, Transport::Udp),
     ("unix", Dialect::Lines, Transport::Unix),
     ("syslog+udp", Dialect::Syslog, Transport::Udp),
     ("syslog+tcp", Dialect::Syslog, Transport::Tcp),
+    ("syslog+tls", Dialect::Syslog, Transport::Tls),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +26,7 @@ pub(crate) enum Dialect {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Transport {
     Tcp,
+    Tls,
     Udp,
     Unix,
 }
@@ -39,6 +43,11 @@ impl Address {
     pub(crate) fn scheme(&self) -> &'static str {
         let scheme = SCHEMES.iter().find(|scheme| (scheme.1, scheme.2) == (self.dialect, self.transport));
         scheme.map_or("unknown", |scheme| scheme.0)
+    }
+
+    /// Without the brackets of an IPv6 address.
+    pub(crate) fn host(&self) -> &str {
+        self.place.rsplit_once(':').map_or(&*self.place, |(host, _)| host).trim_matches(['[', ']'])
     }
 
     /// Looks the host up. IPv4 is preferred, so that `localhost` is the daemon's default address.
@@ -65,10 +74,14 @@ impl FromStr for Address {
                 (!place.is_empty()).then_some(place).ok_or("expected a path, as in unix:///run/harken/socket")?;
             return Ok(Self { dialect, transport, place: path.to_owned() });
         }
+        if place.contains('@') {
+            return Err("a user and a password do not belong in this URL".to_owned());
+        }
         let place = place.trim_end_matches('/');
         let (host, port) = match place.rsplit_once(':').filter(|_| !place.ends_with(']')) {
             Some((host, port)) => (host, port.parse().map_err(|_| format!("`{port}` is not a port"))?),
-            None => (place, if dialect == Dialect::Syslog { SYSLOG_PORT } else { DEFAULT_PORT }),
+            None if dialect == Dialect::Lines => (place, DEFAULT_PORT),
+            None => (place, if transport == Transport::Tls { SYSLOG_TLS_PORT } else { SYSLOG_PORT }),
         };
         if host.is_empty() || host.contains('/') || (host.contains(':') && !host.starts_with('[')) {
             return Err(format!("expected a host, as in {scheme}://127.0.0.1:{port} or {scheme}://[::1]:{port}"));
@@ -91,6 +104,7 @@ mod tests {
     fn scheme_and_port_have_defaults() {
         for (url, whole) in [
             ("host:1", "tcp://host:1"),
+            ("syslog+tls://host", "syslog+tls://host:6514"),
             ("UDP://[::1]/", "udp://[::1]:7733"),
             ("syslog+tcp://0.0.0.0", "syslog+tcp://0.0.0.0:514"),
             ("unix:///run/a:b", "unix:///run/a:b"),

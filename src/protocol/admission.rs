@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::document::{Checked, Content, Item};
 
 /// Events in a thousand seconds, so that sums are exact.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rate(pub(crate) u64);
 
 impl Rate {
@@ -15,7 +15,7 @@ impl Rate {
         (0.001..=1e15).contains(&per_second).then(|| Self((per_second * 1000.0).round() as u64))
     }
 
-    pub(super) fn read(item: &Item) -> Checked<Self> {
+    pub(crate) fn read(item: &Item) -> Checked<Self> {
         let rate = if let Content::Number(number) = item.content { Self::new(number.to_f64()) } else { None };
         rate.ok_or_else(|| item.problem(Self::EXPECTED))
     }

@@ -5,13 +5,14 @@ use std::time::Duration;
 use super::feeding::{DEFAULT_AT_ONCE, MOST_AT_ONCE};
 use super::subscription::read_id;
 use super::{ErrorCode, Failure, Rate, Spec};
-use crate::document::{Cause, Checked, Content, Item, Member, Problem, parse_json};
+use crate::document::{Cause, Checked, Content, Item, Member, Problem, Secret, parse_json};
 use crate::engine::{Name, read_name};
 use crate::event::text::{self, BYTE_ORDER_MARK};
 use crate::event::{Fault, Micros, ScanError, Seq};
 use crate::expr::{Mistake, Vocabulary, likely};
 
 const MAX_NAME_BYTES: usize = 256;
+pub(crate) const MAX_PASSWORD_BYTES: usize = 1024;
 const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(10);
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(86_400);
 const LONGEST_PULL: Micros = Micros(3_600_000_000);
@@ -86,6 +87,9 @@ pub(crate) struct Hello {
     pub(crate) rate: Option<Rate>,
     pub(crate) deadline: Option<Micros>,
     pub(crate) stream: Option<String>,
+    pub(crate) user: Option<String>,
+    /// Only with `user`.
+    pub(crate) password: Option<Secret>,
 }
 
 #[derive(Debug)]
@@ -112,7 +116,11 @@ pub(crate) enum Command {
     },
     Latest(Question),
     Durables,
-    Forget(String),
+    Forget {
+        durable: String,
+        /// Whose it is, if not the client's own. Empty for one from before there were users.
+        user: Option<String>,
+    },
 }
 
 /// What `EXPLAIN` or `LATEST` asks about.
@@ -122,17 +130,22 @@ pub(crate) struct Question {
     pub(crate) key: Option<Item>,
 }
 
-impl Command {
-    pub(crate) const LISTED_BY_DEFAULT: usize = 1000;
-
-    pub(crate) fn parse(line: &[u8], vocabulary: &Vocabulary<'_>) -> Result<Self, Failure> {
+impl Verb {
+    /// The verb that begins `line`, and the rest.
+    pub(crate) fn split(line: &[u8]) -> Result<(Self, &[u8]), Failure> {
         let trimmed = line.trim_ascii_start();
         let (word, argument) = trimmed.split_at(trimmed.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
         let known = VERBS.iter().find(|(name, _)| name.as_bytes().eq_ignore_ascii_case(word));
         let separated = argument.first().is_none_or(|&next| next.is_ascii_whitespace() || next == b'{');
-        let Some(&(_, verb)) = known.filter(|_| separated) else {
-            return Err(unknown_verb(trimmed, word));
-        };
+        known.filter(|_| separated).map(|known| (known.1, argument)).ok_or_else(|| unknown_verb(trimmed, word))
+    }
+}
+
+impl Command {
+    pub(crate) const LISTED_BY_DEFAULT: usize = 1000;
+
+    pub(crate) fn parse(line: &[u8], vocabulary: &Vocabulary<'_>) -> Result<Self, Failure> {
+        let (verb, argument) = Verb::split(line)?;
         let arguments = read_arguments(verb, line, line.len() - argument.trim_ascii_start().len());
         let command = arguments.and_then(|arguments| {
             Self::read(verb, &arguments, vocabulary).map_err(|problem| Failure::from_problem(&problem, verb))
@@ -169,7 +182,10 @@ impl Command {
                 Self::Pull { id: table.require("id", read_id)?, max, wait: wait.unwrap_or_default() }
             }
             Verb::Durables => arguments.table(&[]).map(|_| Self::Durables)?,
-            Verb::Forget => Self::Forget(arguments.table(&[&["durable"]])?.require("durable", read_name)?.text),
+            Verb::Forget => {
+                let table = arguments.table(&[&["durable", "user"]])?;
+                Self::Forget { durable: table.require("durable", read_name)?.text, user: table.get("user", read_word)? }
+            }
             Verb::Status => {
                 let limit = arguments.table(&[&["limit"]])?.get("limit", |item| item.integer(0..=10_000))?;
                 Self::Status(limit.unwrap_or(Self::LISTED_BY_DEFAULT))
@@ -193,7 +209,7 @@ impl Command {
             Self::Pull { .. } => Verb::Pull,
             Self::Latest(_) => Verb::Latest,
             Self::Durables => Verb::Durables,
-            Self::Forget(_) => Verb::Forget,
+            Self::Forget { .. } => Verb::Forget,
         }
     }
 }
@@ -227,6 +243,13 @@ fn unknown_verb(line: &[u8], word: &[u8]) -> Failure {
     Failure::new(ErrorCode::BadCommand, message)
 }
 
+fn read_word(item: &Item) -> Checked<String> {
+    match item.text()? {
+        text if text.len() > MAX_NAME_BYTES => Err(item.problem(format!("at most {MAX_NAME_BYTES} bytes"))),
+        text => Ok(text.to_owned()),
+    }
+}
+
 impl Question {
     fn read(arguments: &Item) -> Checked<Self> {
         let table = arguments.table(&[&["rule", "key"]])?;
@@ -236,23 +259,27 @@ impl Question {
 
 impl Hello {
     fn read(arguments: &Item) -> Checked<Self> {
-        let table = arguments.table(&[&["name", "lane", "heartbeat", "cookie", "rate", "deadline", "stream"]])?;
-        let word = |item: &Item| match item.text()? {
-            text if text.len() > MAX_NAME_BYTES => Err(item.problem(format!("at most {MAX_NAME_BYTES} bytes"))),
-            text => Ok(text.to_owned()),
-        };
+        let keys = ["name", "lane", "heartbeat", "cookie", "rate", "deadline", "stream", "user", "password"];
+        let table = arguments.table(&[&keys])?;
+        let password = table.get("password", |item| match item.text()? {
+            _ if table.item("user").is_none() => Err(item.problem("it needs `user`")),
+            text if text.len() > MAX_PASSWORD_BYTES => Err(item.problem(format!("at most {MAX_PASSWORD_BYTES} bytes"))),
+            text => Ok(Secret::new(text)),
+        })?;
         let heartbeat = table.get("heartbeat", |item| match item.duration()? {
             period if (SHORTEST_HEARTBEAT..=LONGEST_HEARTBEAT).contains(&period) => Ok(period),
             _ => Err(item.problem("expected a period from 10ms to 24h")),
         })?;
         Ok(Self {
-            name: table.get("name", word)?,
-            lane: table.get("lane", word)?,
+            name: table.get("name", read_word)?,
+            lane: table.get("lane", read_word)?,
             heartbeat,
-            cookie: table.get("cookie", word)?,
+            cookie: table.get("cookie", read_word)?,
             rate: table.get("rate", Rate::read)?,
             deadline: table.get("deadline", Item::time_limit)?,
             stream: table.get("stream", read_id)?,
+            user: table.get("user", read_word)?,
+            password,
         })
     }
 }

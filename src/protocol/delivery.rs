@@ -173,8 +173,12 @@ impl Envelope {
             out.extend_from_slice(br#","redelivered":true"#);
         }
         if let Some((supplier, lane)) = meta {
-            let fields =
-                [("supplier", supplier.name.as_deref()), ("peer", supplier.peer.as_deref()), ("lane", Some(lane))];
+            let fields = [
+                ("supplier", supplier.name.as_deref()),
+                ("peer", supplier.peer.as_deref()),
+                ("lane", Some(lane)),
+                ("user", supplier.user.as_deref()),
+            ];
             for (key, value) in fields.into_iter().filter_map(|(key, value)| Some((key, value?))) {
                 write_key(out, key.as_bytes());
                 write_string(out, value.as_bytes());

@@ -13,7 +13,7 @@ mod subscription;
 
 pub(crate) use address::{Address, DEFAULT_PORT, Dialect, Transport};
 pub(crate) use admission::{Rate, Shortfall};
-pub(crate) use command::{Command, Hello, Line, Question, Verb};
+pub(crate) use command::{Command, Hello, Line, MAX_PASSWORD_BYTES, Question, Verb};
 pub(crate) use delivery::{Dismissal, Envelope, Extras, Gap, GapReason, batch_end, write_gap, write_position};
 pub(crate) use feeding::{Feeding, Metered, Since};
 pub(crate) use latency::Latency;

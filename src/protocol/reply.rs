@@ -59,6 +59,9 @@ pub(crate) struct Greeting {
     pub(crate) limits: EventLimits,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) journal: bool,
+    /// The one that the connection acts as.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) user: Option<String>,
     /// With a `stream`: how many of its event lines are dealt with, and how many of those were rejected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) taken: Option<u64>,
@@ -166,6 +169,7 @@ impl From<Fault> for ErrorCode {
         match fault {
             Fault::TooLarge { .. } => Self::TooLarge,
             Fault::TooDeep { .. } => Self::TooDeep,
+            Fault::Forbidden => Self::Denied,
             _ => Self::BadJson,
         }
     }

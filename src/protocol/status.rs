@@ -31,6 +31,8 @@ pub(crate) struct Status {
     pub(crate) listeners: Vec<ListenerStatus>,
     pub(crate) lanes: Vec<LaneStatus>,
     pub(crate) rules: Vec<RuleStatus>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) actions: Vec<ActionStatus>,
     pub(crate) connections: Vec<ConnectionStatus>,
     pub(crate) subscriptions: Vec<SubscriptionStatus>,
     /// There are more connections or subscriptions than are listed. The lanes count them all.
@@ -57,6 +59,8 @@ pub(crate) struct JournalStatus {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct DurableStatus {
     pub(crate) name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) user: Option<String>,
     /// It goes on after this.
     pub(crate) seq: Seq,
     /// Those that are subscribed to it now.
@@ -69,7 +73,7 @@ pub(crate) struct ListenerStatus {
     pub(crate) lane: String,
     /// Datagrams that the kernel or a session had no room for.
     pub(crate) dropped: u64,
-    /// Connections and UDP commands that were turned away.
+    /// Connections, handshakes and datagrams that were turned away.
     pub(crate) refused: u64,
 }
 
@@ -138,6 +142,20 @@ pub(crate) struct RuleStatus {
     pub(crate) state: Option<StateCounters>,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct ActionStatus {
+    pub(crate) name: String,
+    pub(crate) kind: String,
+    /// These three count events.
+    pub(crate) done: u64,
+    pub(crate) failed: u64,
+    pub(crate) in_hand: u64,
+    pub(crate) retries: u64,
+    /// Why the last attempt failed, if it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) error: Option<String>,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct ConnectionStatus {
     pub(crate) id: u64,
@@ -145,6 +163,8 @@ pub(crate) struct ConnectionStatus {
     pub(crate) name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) peer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) user: Option<String>,
     pub(crate) door: String,
     pub(crate) lane: String,
     pub(crate) subscriptions: usize,

@@ -96,6 +96,25 @@ impl Spec {
             metered: Metered::read(table)?,
         })
     }
+
+    /// For a consumer inside the daemon, which pulls the output of a rule that has a name.
+    pub(crate) fn pulled(rule: Rule, durable: Option<String>) -> Self {
+        let overflow = if durable.is_some() { Overflow::CatchUp } else { Overflow::Drop };
+        let feeding =
+            |name| Box::new(Feeding { durable: Some(name), needs_journal: Some("durable"), ..Feeding::default() });
+        Self {
+            id: rule.name.as_ref().map(|name| name.text.clone()),
+            rule,
+            select: None,
+            latest_by: None,
+            options: Options { meta: false, queue_bytes: DEFAULT_QUEUE_BYTES, overflow, deadline: None },
+            reserve: None,
+            cost: None,
+            epoch: None,
+            feeding: durable.map(feeding),
+            metered: Some(Metered::Pull),
+        }
+    }
 }
 
 impl Options {

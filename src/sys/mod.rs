@@ -1,24 +1,30 @@
 //! System calls: the only place with `unsafe`.
 #![allow(unsafe_code)]
 
+mod accounts;
 mod affinity;
+mod backstage;
 mod lock;
 mod mapped;
 mod memory_lock;
 mod panics;
 mod prefetch;
 mod priority;
+mod processes;
 mod reclaim;
 mod resources;
 mod watched;
 
+pub(crate) use accounts::{peer_user, user_id};
 pub(crate) use affinity::MAX_CPUS;
+pub(crate) use backstage::Backstage;
 pub(crate) use lock::PriorityMutex;
 pub(crate) use mapped::{Mapped, MappedVec, forget_all};
 pub(crate) use memory_lock::lock_memory;
 pub(crate) use panics::abort_on_panic;
 pub(crate) use prefetch::prefetch;
 pub(crate) use priority::{Scheduling, schedule_helper, schedule_thread};
+pub(crate) use processes::{inherited_sockets, kill_group};
 pub(crate) use reclaim::start_reclaiming;
 pub(crate) use resources::{
     dropped_datagrams, raise_open_file_limit, survive_file_size_limit, thread_cpu_time, unacknowledged_bytes,

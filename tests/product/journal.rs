@@ -44,10 +44,10 @@ fn a_second_daemon_and_a_newer_format_are_refused_and_change_nothing() {
     let folder = daemon.folder.path("journal");
     assert_says(&serve(&folder).expect(1).stderr, &[&folder, "another daemon is using it"]);
     daemon.stop("KILL");
-    daemon.folder.write("journal/format", "harken journal, format 2\r\n");
+    daemon.folder.write("journal/format", "harken journal, format 3\r\n");
     let before = files(&folder);
     for refused in [serve(&folder), journal(&daemon, &["info"])] {
-        assert_says(&refused.expect(1).stderr, &["format 2", "use a newer harken"]);
+        assert_says(&refused.expect(1).stderr, &["format 3", "use a newer harken"]);
     }
     assert_eq!(files(&folder), before);
     assert_contains(&serve(&daemon.folder.path("a.toml")).expect(1).stderr, "cannot open the journal in");
@@ -194,7 +194,7 @@ fn info_export_and_replay_read_a_running_daemons_journal() {
     let info = &journal(&daemon, &["info", "--json"]).expect(0).lines()[0];
     assert_eq!(
         pick(info, "format epoch first_seq last_seq durables"),
-        json!([1, daemon.status()["epoch"], 1, 9, {"d": 0}])
+        json!([2, daemon.status()["epoch"], 1, 9, {"d": 0}])
     );
     assert_says(&journal(&daemon, &["info"]).stdout, &["first seq 1 at 20", "durable d, after seq 0"]);
     assert_eq!(journal(&daemon, &["verify"]).expect(0).stdout, "ok: 9 events, no damage\n");
@@ -240,7 +240,10 @@ fn a_journal_of_format_1_opens_whole() {
     }
     daemon.folder.write("tanks.txt", project_file("tests/journals/format-1/tanks.txt"));
     daemon.rewrite(&project_file("tests/journals/format-1/rules.toml"));
+    let format = |daemon: &Daemon| journal(daemon, &["info", "--json"]).expect(0).lines()[0]["format"].clone();
+    assert_eq!(format(&daemon), 1);
     daemon.restart();
+    assert_eq!(format(&daemon), 2);
     assert!(!daemon.log().contains("ERROR"), "{}", daemon.log());
     let mut supplier = daemon.connect();
     assert_eq!(

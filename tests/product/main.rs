@@ -1,5 +1,6 @@
 //! Tests harken as its users meet it: the binary, its sockets and the public library.
 
+mod actions;
 mod bad_input;
 mod cases;
 mod client;
@@ -23,6 +24,8 @@ mod real_time;
 mod recording;
 mod reload;
 mod resending;
+mod security;
+mod service;
 mod shapes;
 mod shutdown;
 mod subscriptions;

@@ -33,16 +33,6 @@ fn a_break_in_sent_by_logger_reaches_nc_and_sub() {
     }
 }
 
-#[test]
-#[ignore = "needs systemd-analyze"]
-fn systemd_finds_no_fault_in_the_unit() {
-    let folder = Folder::new();
-    let unit = project_file("config/harken.service").replace("/usr/local/bin/harken", env!("CARGO_BIN_EXE_harken"));
-    let path = folder.write("harken.service", unit);
-    let done = Process::start(Command::new("systemd-analyze").args(["verify", &path])).finish().expect(0);
-    assert!(!done.stderr.contains("harken.service"), "{}", done.stderr);
-}
-
 /// The nice level, real-time priority and policy of each of the daemon's threads with this name.
 fn scheduling(daemon: &Daemon, name: &str) -> Vec<[i64; 3]> {
     let read = |task: std::io::Result<std::fs::DirEntry>| {

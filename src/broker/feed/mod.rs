@@ -18,7 +18,7 @@ use circle::Circle;
 pub(super) use circle::Sharing;
 pub(super) use readers::Readers;
 use register::Position;
-pub(super) use register::Register;
+pub(super) use register::{Register, full_name};
 pub(super) use stock::HELD_BYTES;
 use stock::{Need, Stock};
 pub(super) use tap::{Draw, Tap};
@@ -35,6 +35,8 @@ pub(super) struct Feed {
     /// The thread that matches it.
     pub(super) worker: WorkerId,
     sifter: Sifter,
+    /// The rules in its `from`, as the journal names them.
+    rule_names: Vec<String>,
     sharing: Sharing,
     /// A durable's. It deals only what is on disk.
     position: Option<Arc<Position>>,
@@ -54,6 +56,7 @@ struct State {
 /// What a new feed is made of.
 pub(super) struct Plan {
     pub(super) subscriber: Subscriber,
+    pub(super) rule_names: Vec<String>,
     pub(super) worker: WorkerId,
     pub(super) sharing: Sharing,
     pub(super) queue_bytes: usize,
@@ -66,12 +69,19 @@ pub(super) struct Plan {
 impl Feed {
     /// It is matched from the next step of its thread on.
     fn start(broker: &Arc<Broker>, plan: Plan, position: Option<Arc<Position>>) -> Arc<Self> {
-        let Plan { subscriber, worker, sharing, queue_bytes, after, has_current } = plan;
+        let Plan { subscriber, rule_names, worker, sharing, queue_bytes, after, has_current } = plan;
         let stock = Stock::new(queue_bytes, broker.storage.is_some(), has_current);
         let circle = Circle::new(sharing, queue_bytes, position.as_ref().map_or(Seq(0), |position| position.handed()));
         let state = PriorityMutex::new(State { stock, circle, seat: None, awaits_disk: false, is_over: false });
-        let feed =
-            Arc::new(Self { broker: broker.clone(), worker, sifter: subscriber.sifter(), sharing, position, state });
+        let feed = Arc::new(Self {
+            broker: broker.clone(),
+            worker,
+            sifter: subscriber.sifter(),
+            rule_names,
+            sharing,
+            position,
+            state,
+        });
         let (beginning, seated) = (feed.clone(), feed.clone());
         broker.spawn(worker, move |hub| {
             let subscriber = subscriber.to(Target::Feed(seated.clone()));

@@ -117,13 +117,8 @@ impl Fetch<'_> {
             };
             let count = values.sorted.as_slice().iter().take(SLICE_EVENTS).take_while(goes_along).count();
             let slice: Vec<Arc<Latest>> = values.sorted.by_ref().take(count).collect();
-            let record = |&Latest { seq, time, lane, .. }: &Latest| Record {
-                seq,
-                time,
-                lane,
-                source: Origin::Suppliers,
-                end: 0,
-            };
+            let source = if first.is_match() { Origin::Rule(RuleId::UNKNOWN) } else { Origin::Suppliers };
+            let record = |&Latest { seq, time, lane, .. }: &Latest| Record { seq, time, lane, source, end: 0 };
             self.supplier = Arc::new(first.supplier.clone());
             self.sift(slice.iter().map(|value| (record(value), &*value.json)), 0);
             if self.is_enough() {
@@ -133,15 +128,14 @@ impl Fetch<'_> {
     }
 
     fn take_events(&mut self, events: &Events<'_>, before: Seq, after: Seq) {
-        let (edition, feed) = (self.edition.clone(), self.feed);
+        let feed = self.feed;
         let from = feed.sifter.from.as_deref();
-        let names = |source: &Origin, name: &str| matches!(*source, Origin::Rule(rule) if edition.rules.names.name(rule) == name);
-        let is_read = |name: &str| from.is_none_or(|from| from.iter().any(|source| names(source, name)));
+        let is_read = |name: &str| from.is_none() || feed.rule_names.iter().any(|own| own == name);
         let reads_suppliers = from.is_none_or(|from| from.contains(&Origin::Suppliers));
         if !reads_suppliers && !events.outputs.iter().any(|output| is_read(output.0)) {
             return;
         }
-        if (self.supplier.name.as_deref(), self.supplier.peer.as_deref()) != (events.name, events.peer) {
+        if self.supplier.sender() != events.sender {
             self.supplier = Arc::new(events.supplier());
         }
         let mut lane = ("", feed.broker.lanes.normal());
@@ -169,7 +163,7 @@ impl Fetch<'_> {
         let (broker, origin) = (&self.feed.broker, (self.supplier.clone(), Pace::Free, self.clock));
         let mut batch = Batch::new((text, records.into(), Box::default()), origin, &broker.memory);
         batch.age = Age::Recalled;
-        if let Some(run) = self.feed.sifter.sift(batch, &self.edition.environment, broker, self.scanned) {
+        if let Some(run) = self.feed.sifter.sift(batch, &self.edition, broker, self.scanned) {
             self.bytes += run.batch.bytes();
             self.items.push(Item::Run(run));
         }

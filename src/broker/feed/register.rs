@@ -1,6 +1,7 @@
 //! The feeds that have names: durables with their positions, and groups.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -32,6 +33,11 @@ struct Entry {
 }
 
 pub(in crate::broker) struct Register(PriorityMutex<BTreeMap<Arc<str>, Entry>>);
+
+/// A name as it is kept. Neither part can have a `/`.
+pub(in crate::broker) fn full_name(user: Option<&str>, name: &str) -> String {
+    user.map_or_else(|| name.to_owned(), |user| format!("{user}/{name}"))
+}
 
 impl Position {
     fn new(name: Arc<str>, seq: Seq) -> Arc<Self> {
@@ -192,23 +198,36 @@ impl Register {
         self.0.lock().len()
     }
 
-    fn durables(&self) -> Vec<(Arc<Position>, Weak<Feed>)> {
-        self.0.lock().values().filter_map(|entry| Some((entry.position.clone()?, entry.feed.clone()))).collect()
+    /// With `only`, those of that user.
+    fn durables(&self, only: Option<&str>) -> Vec<(Arc<Position>, Weak<Feed>)> {
+        let (entries, start) = (self.0.lock(), full_name(only, ""));
+        let from_start = entries.range::<str, _>((Bound::Included(start.as_str()), Bound::Unbounded));
+        let wanted = from_start.take_while(|(name, _)| name.starts_with(&start));
+        wanted.filter_map(|(_, entry)| Some((entry.position.clone()?, entry.feed.clone()))).collect()
     }
 
-    pub(in crate::broker) fn list(&self) -> Vec<DurableStatus> {
-        let describe = |(position, feed): (Arc<Position>, Weak<Feed>)| DurableStatus {
-            name: position.name.to_string(),
-            seq: position.seq(),
-            consumers: feed.upgrade().map_or(0, |feed| feed.state.lock().circle.members.len()),
+    /// Each with its full name.
+    pub(in crate::broker) fn positions(&self) -> Vec<(Arc<str>, Seq)> {
+        self.durables(None).into_iter().map(|(position, _)| (position.name.clone(), position.seq())).collect()
+    }
+
+    pub(in crate::broker) fn list(&self, only: Option<&str>) -> Vec<DurableStatus> {
+        let describe = |(position, feed): (Arc<Position>, Weak<Feed>)| {
+            let (user, name) = position.name.split_once('/').unzip();
+            DurableStatus {
+                name: name.unwrap_or(&position.name).to_owned(),
+                user: user.map(str::to_owned),
+                seq: position.seq(),
+                consumers: feed.upgrade().map_or(0, |feed| feed.state.lock().circle.members.len()),
+            }
         };
-        self.durables().into_iter().map(describe).collect()
+        self.durables(only).into_iter().map(describe).collect()
     }
 
     /// Has each durable that is being served move past the events that are not for it, before
     /// retention removes them.
     pub(in crate::broker) fn refresh(&self) {
-        for feed in self.durables().into_iter().filter_map(|(_, feed)| feed.upgrade()) {
+        for feed in self.durables(None).into_iter().filter_map(|(_, feed)| feed.upgrade()) {
             feed.broker.clone().spawn(feed.worker, |hub| hub.enqueue(move |_, _, (seq, _)| feed.pass(seq)));
         }
     }

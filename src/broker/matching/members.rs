@@ -61,7 +61,7 @@ impl Members {
 impl Matching {
     /// Makes the interest cover a subscription that is about to be [added](Self::add).
     pub(in crate::broker) fn announce(&mut self, subscriber: &Subscriber) {
-        self.interest.add(subscriber.wishes.from.as_deref(), &subscriber.filter);
+        self.interest.add(subscriber.wishes.from.as_deref(), &subscriber.filter, subscriber.wishes.user.is_some());
     }
 
     /// The interest, if it has changed.
@@ -76,6 +76,7 @@ impl Matching {
         let router = if is_stateful { &mut self.shapes } else { &mut self.filters };
         let enrolment = router.add(wishes.from.as_deref(), &filter, member);
         matcher.into_iter().for_each(|matcher| self.matchers.attach(member, matcher));
+        wishes.user.inspect(|&user| self.lenses.add(user, &self.edition.roll));
         self.lists.extend((!lists.is_empty()).then_some((member, lists)));
         self.members.guests.extend(wishes.guest_name().map(|name| (name, member)));
         self.members.all.insert(Member { wishes, enrolment, is_stateful }) as u32
@@ -91,7 +92,8 @@ impl Matching {
         let Member { wishes, enrolment, is_stateful } = self.members.all.remove(member as usize);
         let router = if is_stateful { &mut self.shapes } else { &mut self.filters };
         let filter = router.remove(enrolment, member).expect("a member reads from somewhere");
-        self.interest.remove(wishes.from.as_deref(), &filter);
+        self.interest.remove(wishes.from.as_deref(), &filter, wishes.user.is_some());
+        wishes.user.inspect(|&user| self.lenses.remove(user));
         wishes.guest_name().map(|name| self.members.guests.remove(&name));
         let (matcher, lists) = (self.matchers.detach(member), self.lists.remove(&member).unwrap_or_default());
         Subscriber { wishes, filter, matcher, lists }

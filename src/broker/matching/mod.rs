@@ -1,6 +1,8 @@
 //! Runs one thread's subscriptions over the batches that it is handed.
 
+mod lenses;
 mod members;
+mod offer;
 mod selection;
 mod sifter;
 mod subscriber;
@@ -8,7 +10,9 @@ mod subscriber;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use lenses::Lenses;
 use members::Members;
+use offer::{Offer, merge};
 pub(super) use sifter::Sifter;
 use subscriber::GUARANTEED_STATE_BYTES;
 pub(super) use subscriber::{Subscriber, Target};
@@ -19,12 +23,11 @@ use super::interest::InterestBuilder;
 use super::memory::{Charge, Pressure};
 use super::order::SWEEP_DELAY;
 use super::outlets::{Outlets, Output};
-use super::record::{Pace, Parcel, Record, Run};
+use super::record::{Pace, Parcel, Run};
 use super::timing::Stride;
 use super::{Broker, Throttle, WorkerId};
 use crate::engine::{Matchers, Occasion, Router, Source, Turns, first_positions, positions};
 use crate::event::{Micros, Moment, Seq};
-use crate::expr::Subject;
 use crate::protocol::{Gap, GapReason, Removal, Removed};
 
 /// Timer steps between two chances for other work.
@@ -43,6 +46,7 @@ pub(super) struct Matching {
     filters: Router,
     shapes: Router,
     matchers: Matchers,
+    lenses: Lenses,
     /// For the matchers' state.
     charge: Charge,
     /// The last event that was offered, and its time.
@@ -68,6 +72,7 @@ impl Matching {
             filters,
             shapes,
             matchers,
+            lenses: Lenses::default(),
             charge,
             latest,
             interest,
@@ -122,6 +127,9 @@ impl Matching {
     fn change_edition(&mut self, edition: Arc<Edition>, latest: Seq, now: Moment, outlets: &mut Outlets) {
         self.fire(latest, now, usize::MAX, outlets);
         let before = std::mem::replace(&mut self.edition, edition);
+        if !Arc::ptr_eq(&before.roll, &self.edition.roll) {
+            self.lenses.refocus(&self.edition.roll);
+        }
         let affected: Vec<u32> = match before.environment.zone == self.edition.environment.zone {
             true => self.lists.keys().copied().collect(),
             false => self.members.numbers().collect(),
@@ -143,7 +151,7 @@ impl Matching {
         let wishes = self.members.wishes(member);
         let is_gone = |has: &dyn Fn(&Edition) -> bool| !has(&self.edition) && before.is_none_or(has);
         let rules = wishes.from.iter().flatten().filter_map(|source| match *source {
-            Source::Rule(id) if is_gone(&|edition| edition.rules.names.position(id).is_some()) => {
+            Source::Rule(id) if is_gone(&|edition| !edition.rules.names.is_removed(id)) => {
                 Some((Removed::Rule, self.edition.rules.names.name(id)))
             }
             _ => None,
@@ -161,36 +169,42 @@ impl Matching {
         let (broker, environment) = (self.members.broker.clone(), self.edition.environment.clone());
         let scope = environment.scope();
         let (events, began) = (parcel.subjects(&broker.lane_names, &scope), broker.now());
-        let mut found = std::mem::take(&mut self.found);
-        route(&mut self.filters, parcel, (&events, mask), &mut found);
+        let copies = match self.lenses.are_clear() {
+            true => Vec::new(),
+            false => self.lenses.look(&parcel.batch, (&events, mask), &self.edition.roll, &broker.memory),
+        };
+        let copies = copies.iter().map(|copy| (copy, copy.parcel.subjects(&broker.lane_names, &scope))).collect();
+        let (offer, mut found) = (Offer { parcel, events, mask, copies }, std::mem::take(&mut self.found));
+        offer.find(&mut self.filters, (&self.members, &self.lenses), &mut found);
         let routed = broker.now();
         merge(&mut found);
         for (member, mask) in found.drain(..) {
-            let run = Run { batch: parcel.batch.clone(), mask };
-            let finished =
-                self.members.wishes(member).finish.as_ref().map(|finish| finish.events(&run, &events, &broker));
+            let wishes = self.members.wishes(member);
+            let (batch, events) = offer.as_seen(wishes.user, &self.lenses);
+            let run = Run { batch: batch.clone(), mask };
+            let finished = wishes.finish.as_ref().map(|finish| finish.events(&run, events, &broker));
             self.members.send(member, Output::Run(finished.unwrap_or(run)), outlets);
         }
         let sent = broker.now();
         // Listing the members took no longer than sending to them.
         let mut took = routed.minus(began).minus(sent.minus(routed)).max(Micros(0));
         if !self.shapes.is_empty() {
-            route(&mut self.shapes, parcel, (&events, mask), &mut found);
+            offer.find(&mut self.shapes, (&self.members, &self.lenses), &mut found);
             merge(&mut found);
-            self.matchers.warm(&found, &events, parcel.batch.clock.engine);
+            self.matchers.warm(&found, &offer.events, parcel.batch.clock.engine);
             self.turns.fill(found.drain(..));
-            self.correlate(parcel, (&events, mask), outlets);
+            self.correlate(&offer, outlets);
             took = took.plus(broker.now().minus(sent));
         }
         self.found = found;
         took
     }
 
-    fn correlate(&mut self, parcel: &Parcel, (events, mask): (&[Subject<'_>], u64), outlets: &mut Outlets) {
+    fn correlate(&mut self, offer: &Offer<'_>, outlets: &mut Outlets) {
         static EVICTION: Throttle = Throttle::new();
-        let turns = std::mem::take(&mut self.turns);
-        for position in positions(mask) {
-            let event = &events[position];
+        let (turns, parcel) = (std::mem::take(&mut self.turns), offer.parcel);
+        for position in positions(offer.mask) {
+            let event = &offer.events[position];
             let (seq, now) = (event.context.seq, parcel.batch.clock.at_wall(event.context.time));
             self.fire(seq.previous(), now, usize::MAX, outlets);
             self.latest = (seq, now.engine);
@@ -200,6 +214,7 @@ impl Matching {
                     self.make_room(outlets);
                 }
                 let (environment, members) = (event.scope.environment, &self.members);
+                let event = &offer.as_seen(members.wishes(member).user, &self.lenses).1[position];
                 for found in self.matchers.on_event(member, event, &Occasion { now, latest: seq, environment }) {
                     let run = members.wishes(member).match_run(
                         &found,
@@ -273,23 +288,4 @@ impl Matching {
         let sweep = self.matchers.next_sweep().map(|next| next.plus(SWEEP_DELAY));
         self.matchers.next_firing().into_iter().chain(sweep).min()
     }
-}
-
-/// Adds to `found` the members of `router` that get some of the `events` in `wanted`, and which.
-fn route(router: &mut Router, parcel: &Parcel, (events, wanted): (&[Subject<'_>], u64), found: &mut Vec<(u32, u64)>) {
-    let is_supplied = |(position, record): (usize, &Record)| u64::from(record.source == Source::Suppliers) << position;
-    let supplied = parcel.batch.records.iter().enumerate().map(is_supplied).sum();
-    let outputs = parcel.outputs.iter().map(|&(rule, mask)| (Some(Source::Rule(rule)), mask));
-    for (source, mask) in [(None, u64::MAX), (Some(Source::Suppliers), supplied)].into_iter().chain(outputs) {
-        router.find(source, events, mask & wanted, |member, mask| found.push((member, mask)));
-    }
-}
-
-/// Puts members in order. An event is seen once, however many of a subscription's sources pass it on.
-fn merge(found: &mut Vec<(u32, u64)>) {
-    found.sort_unstable_by_key(|found| found.0);
-    found.dedup_by(|later, kept| {
-        kept.1 |= if later.0 == kept.0 { later.1 } else { 0 };
-        later.0 == kept.0
-    });
 }

@@ -2,18 +2,25 @@
 
 use std::sync::Arc;
 
+use super::lenses::{copy_for, to_redact};
 use super::subscriber::Finish;
-use crate::broker::Broker;
+use crate::broker::access::UserId;
 use crate::broker::record::{Batch, Record, Run};
-use crate::engine::{Filter, Source, first_positions};
+use crate::broker::{Broker, Edition};
+use crate::engine::{Filter, Source, first_positions, positions};
 use crate::event::{Context, EventBuffer, EventLimits};
-use crate::expr::{Environment, Subject};
+use crate::expr::Subject;
 
 #[derive(PartialEq)]
 pub(in crate::broker) struct Sifter {
     pub(in crate::broker) from: Option<Box<[Source]>>,
+    pub(in crate::broker) user: Option<UserId>,
     pub(super) filter: Filter,
     pub(super) finish: Option<Arc<Finish>>,
+}
+
+fn passing(filter: &Filter, events: &[Subject<'_>], mask: u64) -> u64 {
+    positions(mask).filter(|&at| filter.passes(&events[at])).map(|at| 1 << at).sum()
 }
 
 impl Sifter {
@@ -21,15 +28,19 @@ impl Sifter {
     pub(in crate::broker) fn sift(
         &self,
         batch: Batch,
-        environment: &Environment,
+        edition: &Edition,
         broker: &Broker,
         scanned: &mut EventBuffer,
     ) -> Option<Run> {
-        let mut run = Run { mask: first_positions(batch.records.len()), batch: Arc::new(batch) };
-        if self.filter.passes_everything() && self.finish.is_none() {
-            return Some(run);
+        let sight = match self.user {
+            Some(user) => Some(edition.roll.sight(user)?).filter(|sight| !sight.is_whole()),
+            None => None,
+        };
+        let (all, batch) = (first_positions(batch.records.len()), Arc::new(batch));
+        if self.filter.passes_everything() && self.finish.is_none() && sight.is_none() {
+            return Some(Run { batch, mask: all });
         }
-        let (batch, scope) = (&*run.batch, &environment.scope());
+        let scope = &edition.environment.scope();
         scanned.clear();
         for position in 0..batch.records.len() {
             // Only a forged journal has an event that is none.
@@ -50,9 +61,20 @@ impl Sifter {
             Subject { json, context, scope }
         };
         let events: Vec<Subject<'_>> = batch.records.iter().zip(scanned.iter()).map(subject).collect();
-        run.mask = events.iter().zip(0..).map(|(event, bit)| u64::from(self.filter.passes(event)) << bit).sum();
+        let visible = sight.map_or(all, |sight| passing(&sight.filter, &events, all));
+        match sight.map(|sight| (sight, to_redact(sight, &batch, (&events, visible)))) {
+            Some((sight, redacted @ 1..)) => {
+                let copy = copy_for(sight, (&batch, &events), (visible, redacted), &broker.memory);
+                self.choose(&copy.batch, (&copy.subjects(&broker.lane_names, scope), visible), broker)
+            }
+            _ => self.choose(&batch, (&events, visible), broker),
+        }
+    }
+
+    fn choose(&self, batch: &Arc<Batch>, (events, visible): (&[Subject<'_>], u64), broker: &Broker) -> Option<Run> {
+        let run = Run { batch: batch.clone(), mask: passing(&self.filter, events, visible) };
         (run.mask != 0).then(|| match &self.finish {
-            Some(finish) => finish.events(&run, &events, broker),
+            Some(finish) => finish.events(&run, events, broker),
             None if run.is_sparse() => run.copied(),
             None => run.clone(),
         })

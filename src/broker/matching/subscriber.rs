@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Sifter;
 use super::selection::{Selection, write_selected};
 use crate::broker::Broker;
+use crate::broker::access::UserId;
 use crate::broker::feed::Feed;
 use crate::broker::record::{Key, Pace, Record, Run};
 use crate::broker::relay::Courier;
@@ -42,6 +43,8 @@ pub(super) struct Wishes {
     pub(super) id: Arc<str>,
     pub(super) target: Option<Target>,
     pub(super) from: Option<Box<[Source]>>,
+    /// Whose `subscribe` permission applies, if anybody's.
+    pub(super) user: Option<UserId>,
     /// `None` for events as they are.
     pub(super) finish: Option<Arc<Finish>>,
 }
@@ -54,12 +57,18 @@ pub(super) struct Finish {
 
 impl Subscriber {
     /// Its output goes nowhere until it is told [where](Self::to).
-    pub(in crate::broker) fn new(id: Arc<str>, spec: Spec, from: Option<Vec<Source>>, bounds: Bounds) -> Self {
+    pub(in crate::broker) fn new(
+        id: Arc<str>,
+        spec: Spec,
+        from: Option<Vec<Source>>,
+        user: Option<UserId>,
+        bounds: Bounds,
+    ) -> Self {
         let Spec { rule, select, latest_by, .. } = spec;
         let finish = (select.is_some() || latest_by.is_some()).then(|| Arc::new(Finish { select, latest_by }));
         Self {
             matcher: rule.correlation.map(|correlation| Detached::new(&id, *correlation, bounds)),
-            wishes: Wishes { id, target: None, from: from.map(Vec::into), finish },
+            wishes: Wishes { id, target: None, from: from.map(Vec::into), user, finish },
             filter: rule.filter,
             lists: rule.lists,
         }
@@ -82,7 +91,8 @@ impl Subscriber {
 
     /// For a filter.
     pub(in crate::broker) fn sifter(&self) -> Sifter {
-        Sifter { from: self.wishes.from.clone(), filter: self.filter.clone(), finish: self.wishes.finish.clone() }
+        let Wishes { from, user, finish, .. } = &self.wishes;
+        Sifter { from: from.clone(), user: *user, filter: self.filter.clone(), finish: finish.clone() }
     }
 
     pub(in crate::broker) fn to(mut self, target: Target) -> Self {

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::lineup::{Lineup, Rank};
 use super::staging::Stage;
 use crate::broker::WorkerId;
+use crate::broker::access::Share;
 use crate::broker::admission::Claim;
 use crate::broker::gate::Hold;
 use crate::broker::queue::Tally;
@@ -38,6 +39,10 @@ pub(crate) enum CloseReason {
     Superseded,
     /// The journal has refused an event of its stream, which must be sent again before any later one.
     Storage,
+    /// It did not log in in time, is over a quota, or has lost a permission.
+    Denied,
+    /// It began like HTTP, or like TLS on a plain listener.
+    Foreign,
 }
 
 impl CloseReason {
@@ -52,6 +57,8 @@ impl CloseReason {
             Self::Shutdown => "shutdown",
             Self::Superseded => "superseded",
             Self::Storage => "storage",
+            Self::Denied => "denied",
+            Self::Foreign => "foreign",
         }
     }
 }
@@ -83,6 +90,8 @@ pub(in crate::broker) struct Terms {
     pub(in crate::broker) follows: Box<[RuleId]>,
     pub(in crate::broker) metered: Option<Box<Metered>>,
     pub(in crate::broker) is_fed: bool,
+    /// Of its user's quotas.
+    pub(in crate::broker) share: Option<Arc<Share>>,
 }
 
 pub(in crate::broker) struct Subscription {

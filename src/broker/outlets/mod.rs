@@ -281,8 +281,12 @@ impl Outlets {
         let subscription = &mut self.subscriptions[number as usize];
         let (index, entries, before) = (subscription.connection, subscription.entries(), subscription.tally());
         let connection = &mut self.connections[index];
+        let bytes = subscription.terms.share.as_ref().map(|_| subscription.queued_bytes());
         let outcome = change(subscription, &mut connection.ticket);
         let after = subscription.tally();
+        if let Some((share, before)) = subscription.terms.share.as_ref().zip(bytes) {
+            share.resize_queue(before, subscription.queued_bytes());
+        }
         if let Some(stage) = &mut subscription.stage
             && !std::mem::replace(&mut stage.is_unattended, true)
         {

@@ -113,6 +113,10 @@ impl Outlets {
             self.update(number, |subscription, _| subscription.backlog_mut().keep_latest());
         }
         self.trim(number, options.queue_bytes, GapReason::Overflow);
+        let subscription = &self.subscriptions[number as usize];
+        if let Some(excess @ 1..) = subscription.terms.share.as_ref().map(|share| share.excess_bytes()) {
+            self.trim(number, subscription.backlog().bytes().saturating_sub(excess), GapReason::Memory);
+        }
         self.weigh(number);
     }
 

@@ -37,8 +37,14 @@ impl Session {
         })
     }
 
-    /// Queues up to `max` deliveries, as soon as there are any or after `wait`. Tells how many.
-    pub(crate) fn pull(&self, id: &str, max: u64, wait: Micros) -> Result<impl Future<Output = u64> + use<>, Failure> {
+    /// Queues up to `max` deliveries, as soon as there are any after `wait`, or at an `interruption`.
+    /// Tells how many.
+    pub(crate) fn pull<I: Future<Output = ()>>(
+        &self,
+        id: &str,
+        (max, wait): (u64, Micros),
+        interruption: I,
+    ) -> Result<impl Future<Output = u64> + use<I>, Failure> {
         let (port, number, until) = (self.port(), self.number(id)?, self.hub.broker.now().plus(wait));
         if port.subscription(number, |subscription| subscription.terms.metered.as_deref() != Some(&Metered::Pull)) {
             return Err(Failure::new(ErrorCode::BadCommand, "only a subscription with `pull = true` takes a PULL"));
@@ -54,6 +60,7 @@ impl Session {
                 tokio::select! {
                     () = port.wait_until(|| pulled() != Pulled::Nothing) => {}
                     () = port.hub.sleep_past(until) => {}
+                    () = interruption => {}
                 }
             }
             port.hub.change(|state| state.outlets.end_pull(number))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::port::Port;
-use crate::broker::feed::{Feed, Plan, Sharing, Tap};
+use crate::broker::feed::{Feed, Plan, Sharing, Tap, full_name};
 use crate::broker::matching::Subscriber;
 use crate::broker::outlets::{Output, Seat, Terms};
 use crate::broker::{Edition, WorkerId};
@@ -37,9 +37,10 @@ impl Port {
         spec.feeding.take().or_else(|| goes_on.then(Box::default))
     }
 
+    /// `owner` is its user, and how many durables that may have.
     pub(super) fn check_feed(
         &self,
-        feeding: Feeding,
+        (feeding, owner): (Feeding, (Option<&str>, Option<usize>)),
         subscriber: Subscriber,
         (terms, replaced): (&Terms, Option<u32>),
         edition: &Edition,
@@ -77,15 +78,25 @@ impl Port {
             (Some(_), false) => Sharing::Shared,
         };
         let (worker, queue_bytes) = (terms.claim.worker, terms.options.queue_bytes);
-        let plan = Plan { subscriber, worker, sharing, queue_bytes, after, has_current: feeding.current };
-        if let Some(name) = feeding.name() {
+        let sources = subscriber.sifter().from.unwrap_or_default();
+        let rule_names =
+            sources.iter().filter_map(Source::rule).map(|rule| edition.rules.names.name(rule).to_owned()).collect();
+        let plan = Plan { subscriber, rule_names, worker, sharing, queue_bytes, after, has_current: feeding.current };
+        let name = feeding.name().map(|name| full_name(owner.0, name));
+        if let Some(name) = &name {
             self.hub.peek(|state| {
                 let leaving = replaced.and_then(|number| state.outlets.subscriptions[number as usize].tap());
                 broker.register.check(name, &plan, leaving)
             })?;
-            (!broker.register.has(name)).then(|| broker.check_writable()).transpose()?;
+            if !broker.register.has(name) {
+                broker.check_writable()?;
+                if let Some(most) = owner.1.filter(|&most| broker.register.list(owner.0).len() >= most) {
+                    let message = format!("the user may have {most} durables (max_subscriptions); FORGET one");
+                    return Err(Failure::new(ErrorCode::Limit, message));
+                }
+            }
         }
-        Ok(Request { name: feeding.name().map(str::to_owned), plan, since: since.and_then(Result::err), rules })
+        Ok(Request { name, plan, since: since.and_then(Result::err), rules })
     }
 
     /// Takes a subscription that is being replaced off its feed, or stops matching for it. It keeps its
@@ -156,7 +167,7 @@ impl Port {
         }
         let is_new = name.as_ref().is_some_and(|name| !broker.register.has(name));
         let bell = (self.connection(|connection| connection.relay().courier()), plan.subscriber.id().clone());
-        let latest = broker.order.lock().machine.seq();
+        let (latest, user) = (broker.order.lock().machine.seq(), plan.subscriber.sifter().user);
         let tap = match &name {
             Some(name) => broker.register.join(broker, (name, latest), plan, bell)?,
             None => Tap::private(broker, plan, bell),
@@ -168,10 +179,13 @@ impl Port {
         if rules.is_empty() {
             return Ok((tap, None));
         }
-        let (mut view, order) = (View::default(), broker.order.lock());
-        rules.iter().filter_map(|&rule| order.machine.view(rule)).for_each(|own| view.join(own));
-        let (seq, count) = (order.machine.seq(), view.count);
-        drop(order);
+        let mut view = View::default();
+        let seq = {
+            let order = broker.order.lock();
+            rules.iter().filter_map(|&rule| order.machine.view(rule)).for_each(|own| view.join(own));
+            order.machine.seq()
+        };
+        let count = broker.count_visible(&view, user, tap.feed.worker).await;
         tap.feed.show(view, seq);
         Ok((tap, Some(count)))
     }

@@ -1,5 +1,7 @@
 //! One connection's handle on the broker: all that a door can ask of it.
 
+mod access;
+mod asking;
 mod consuming;
 mod feeds;
 mod output;
@@ -16,11 +18,11 @@ pub(crate) use output::Round;
 use port::Port;
 
 use super::outlets::{Connection, Luggage};
-use super::{CloseReason, ConnectionPermit, Halt, Hub, Inlet, Phase, Throttle, WorkerId};
-use crate::event::{LaneId, Micros, Supplier};
+use super::{Broker, CloseReason, ConnectionPermit, Halt, Hub, Inlet, Pass, Phase, Throttle, WorkerId};
+use crate::event::{LaneId, Micros};
 use crate::ingest::Intake;
 use crate::protocol::status::Traffic;
-use crate::protocol::{Failure, GapReason, Rate, Synced};
+use crate::protocol::{ErrorCode, Failure, GapReason, Rate, Synced};
 
 /// Ends with [`close`](Self::close) or [`pack`](Self::pack).
 ///
@@ -50,21 +52,27 @@ pub(crate) struct Packed {
 }
 
 impl Packed {
-    /// `can_wait` if its input can be held back.
+    /// `can_wait` if its input can be held back. If its `pass` admits it to nothing, it has a verdict at once.
     pub(crate) fn new(
+        broker: &Broker,
         permit: ConnectionPermit,
         door: &'static str,
-        peer: Option<String>,
-        lane: LaneId,
+        mut pass: Pass,
         can_wait: bool,
     ) -> Self {
-        let supplier = Arc::new(Supplier { name: None, peer });
-        let luggage = Box::new(Luggage::new(Connection::new(permit.id, door, supplier.clone(), lane)));
-        let inlet = Inlet::new(supplier, lane, can_wait);
+        pass.enter();
+        let mut inlet = Inlet::new(broker, pass, can_wait);
+        let mut connection = Connection::new(permit.id, door, inlet.supplier.clone(), inlet.lane);
+        (inlet.has_session, connection.verdict) = (true, inlet.pass.barrier().map(|_| CloseReason::Denied));
         Self {
             own: Belongings { permit, inlet, chosen: 0, has_subscribed: false, is_line_cut: false, lane_changes: 0 },
-            luggage,
+            luggage: Box::new(Luggage::new(connection)),
         }
+    }
+
+    /// That of the thread which should open it.
+    pub(crate) fn lane(&self) -> LaneId {
+        self.own.inlet.lane
     }
 
     pub(crate) fn open(self, hub: &Rc<Hub>) -> Session {
@@ -96,16 +104,22 @@ impl Session {
 
     /// The lane for a client that names one, or asks for a deadline, or both, or neither.
     pub(crate) fn choose_lane(&self, named: Option<LaneId>, deadline: Option<Micros>) -> Result<LaneId, Failure> {
-        match (named, deadline) {
-            (Some(lane), Some(deadline)) => self.hub.broker.check_deadline(lane, deadline).map(|()| lane),
-            (None, Some(deadline)) => self.hub.broker.lane_for_deadline(deadline),
-            (named, None) => Ok(named.unwrap_or(self.own.inlet.lane)),
-        }
+        let (broker, pass) = (&self.hub.broker, &self.own.inlet.pass);
+        let lane = match (named, deadline) {
+            (Some(lane), Some(deadline)) => broker.check_deadline(lane, deadline).map(|()| lane)?,
+            (None, Some(deadline)) => {
+                let mut granted = broker.lanes_for_deadline(deadline).filter(|&lane| pass.may_use(lane));
+                granted.next().map_or_else(|| broker.lane_for_deadline(deadline), Ok)?
+            }
+            (named, None) => named.unwrap_or(self.own.inlet.lane),
+        };
+        pass.check_lane(lane, broker).map(|()| lane)
     }
 
     /// Sets its lane, which only an [unused](Self::is_unused) session may change, and reserves a
     /// `rate`. A refusal changes nothing.
     pub(crate) fn declare(&mut self, lane: LaneId, rate: Option<Rate>) -> Result<(), Failure> {
+        self.own.inlet.pass.check_rate(rate)?;
         self.own.inlet.declare(&self.hub, lane, rate)?;
         self.connection(|connection| connection.home = lane);
         Ok(())
@@ -114,6 +128,12 @@ impl Session {
     pub(crate) fn set_name(&mut self, name: String) {
         Arc::make_mut(&mut self.own.inlet.supplier).name = Some(name);
         self.connection(|connection| connection.supplier = self.own.inlet.supplier.clone());
+    }
+
+    /// For an action. Its durable belongs to the daemon.
+    pub(crate) fn set_own_name(&mut self, name: String) {
+        Arc::make_mut(&mut self.own.inlet.supplier).user = Some(crate::engine::DAEMON.to_owned());
+        self.set_name(name);
     }
 
     /// Whether it has a [destination](Self::destination), or must [follow the rules](Self::follow_rules).
@@ -131,7 +151,8 @@ impl Session {
     pub(crate) fn follow_rules(&mut self) -> Option<impl Future<Output = ()> + use<>> {
         self.has_stale_lanes().then(|| {
             self.own.lane_changes = self.hub.broker.lane_changes.load(Acquire);
-            self.port().follow_rules()
+            let (lanes, pass) = (self.hub.broker.lanes.iter(), &self.own.inlet.pass);
+            self.port().follow_rules(lanes.map(|(lane, _)| pass.may_use(lane)).collect())
         })
     }
 
@@ -152,10 +173,15 @@ impl Session {
         &self.own.inlet
     }
 
-    /// A connection that could block itself may not publish.
+    /// A connection that could block itself may not.
     #[inline]
-    pub(crate) fn may_publish(&self) -> bool {
-        self.connection(|connection| connection.census.blocking == 0)
+    pub(crate) fn check_publish(&mut self) -> Result<(), Failure> {
+        self.review();
+        if self.connection(|connection| connection.census.blocking > 0) {
+            let message = "a connection with a blocking subscription may not publish; use a second connection";
+            return Err(Failure::new(ErrorCode::Denied, message));
+        }
+        self.own.inlet.pass.check_publish()
     }
 
     /// How many events may come before the next [`submit`](Self::submit).
@@ -184,7 +210,7 @@ impl Session {
     }
 
     pub(crate) fn reject_over_rate(&mut self) {
-        self.reject("its supplier is over the rate that it declared");
+        self.reject("its supplier is over the rate that it declared, or its user over `max_rate`");
         self.count(Traffic { over_rate: 1, ..Traffic::default() });
     }
 
@@ -229,9 +255,19 @@ impl Session {
             *state.outlets.closed.entry(reason).or_default() += 1;
         });
         let (connection, peer) = (self.own.permit.id, self.own.inlet.supplier.peer.as_deref());
-        let is_forced = matches!(reason, CloseReason::Overflow | CloseReason::UnreadReplies | CloseReason::Memory);
+        let is_forced = matches!(
+            reason,
+            CloseReason::Overflow
+                | CloseReason::UnreadReplies
+                | CloseReason::Memory
+                | CloseReason::Denied
+                | CloseReason::Foreign
+        );
+        let cause = self.own.inlet.pass.barrier().map(|failure| &failure.message);
         match is_forced.then(|| FORCED.admit()).flatten() {
-            Some(times) => tracing::warn!(connection, peer, reason = reason.name(), times, "a connection was closed"),
+            Some(times) => {
+                tracing::warn!(connection, peer, reason = reason.name(), cause, times, "a connection was closed")
+            }
             None => tracing::debug!(connection, peer, reason = reason.name(), "a connection ended"),
         }
     }

@@ -201,7 +201,8 @@ impl Port {
     }
 
     /// Gives each subscription that names no lane the one that its rules have now, if that admits it.
-    pub(super) async fn follow_rules(self) {
+    /// `granted` is by lane.
+    pub(super) async fn follow_rules(self, granted: Vec<bool>) {
         if self.connection(|connection| connection.census.following == 0) {
             return;
         }
@@ -209,7 +210,7 @@ impl Port {
         let mut numbers = self.numbers();
         numbers.retain(|&number| {
             let old = self.subscription(number, |subscription| subscription.terms.clone());
-            let lane = edition.highest_lane(home, &old.follows);
+            let lane = edition.highest_lane(home, &old.follows, |lane| granted[lane.index()]);
             if old.follows.is_empty() || lane == old.claim.lane {
                 return false;
             }

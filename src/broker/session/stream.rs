@@ -14,13 +14,13 @@ impl Session {
         self.connection(|connection| connection.condemn(CloseReason::Superseded));
     }
 
-    /// Makes its events those of the stream that has its name and this `id`, and shuts out the
+    /// Makes its events those of the stream that has its user, its name and this `id`, and shuts out the
     /// connection that had it. Tells how far the stream has got, once that is on disk.
     pub(crate) fn open_stream(&mut self, id: &str) -> impl Future<Output = Result<Count, Failure>> + use<> {
         let (broker, holder) = (self.hub.broker.clone(), self.holder());
         self.own.inlet.lease = None;
         let (lease, count, earlier) =
-            broker.streams.claim((self.own.inlet.supplier.name.as_deref().unwrap_or(""), id), holder);
+            broker.streams.claim((self.user(), self.own.inlet.supplier.name.as_deref().unwrap_or(""), id), holder);
         self.own.inlet.lease = Some(Box::new(lease));
         if let Some(Holder { connection, worker, index }) = earlier {
             broker.spawn(worker, move |hub| {

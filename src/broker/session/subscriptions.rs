@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::Session;
 use super::feeds::Request;
+use crate::auth::Quotas;
 use crate::broker::admission::{Claim, check_consumer};
 use crate::broker::edition::Edition;
 use crate::broker::matching::Subscriber;
 use crate::broker::outlets::{Seat, Terms};
 use crate::engine::{RuleId, Source};
 use crate::event::text;
-use crate::protocol::{ErrorCode, Failure, GapReason, Spec, Subscribed, Verb};
+use crate::protocol::{ErrorCode, Failure, GapReason, Overflow, Spec, Subscribed, Verb};
 
 /// For the batch or two that a feed holds however short memory is.
 const FEED_BYTES: usize = 16 << 10;
@@ -20,17 +21,40 @@ enum Start {
     Fed(Box<Request>),
 }
 
+/// A shape's state and a feed are not counted as they grow. So under a quota each is held to a part
+/// of it, which is taken in advance and returned here.
+fn confine(spec: &mut Spec, is_fed: bool, quotas: Quotas) -> usize {
+    const PARTS: usize = 16;
+    let Some(part) = quotas.memory_bytes.map(|bytes| bytes / PARTS) else { return 0 };
+    if is_fed {
+        // It holds as much on either side of what it has yet to read.
+        spec.options.queue_bytes = spec.options.queue_bytes.min(part / 2);
+        return 2 * spec.options.queue_bytes;
+    }
+    spec.rule.correlation.as_mut().map_or(0, |correlation| correlation.confine(part))
+}
+
 impl Session {
     /// Adds a subscription, or replaces the one with its id. `edition` was in force when it was
     /// read. The line that `opening` makes is queued before its first delivery.
     pub(crate) fn subscribe(
         &mut self,
-        mut spec: Spec,
+        spec: Spec,
         edition: &Edition,
         opening: fn(Subscribed) -> Vec<u8>,
     ) -> Result<impl Future<Output = Result<(), Failure>> + use<>, Failure> {
         let from = spec.rule.from.as_deref().map(|names| edition.rules.names.resolve(names)).transpose();
-        let from = from.map_err(|problem| Failure::from_problem(&problem, Verb::Sub))?;
+        self.subscribe_from(from.map_err(|problem| Failure::from_problem(&problem, Verb::Sub))?, spec, edition, opening)
+    }
+
+    /// The same with sources in place of the names in its `from`. They are sorted and distinct.
+    pub(crate) fn subscribe_from(
+        &mut self,
+        from: Option<Vec<Source>>,
+        mut spec: Spec,
+        edition: &Edition,
+        opening: fn(Subscribed) -> Vec<u8>,
+    ) -> Result<impl Future<Output = Result<(), Failure>> + use<>, Failure> {
         let id: Arc<str> = spec.id.take().unwrap_or_else(|| self.unused_id()).into();
         let (broker, replaced, port) = (&self.hub.broker, self.number(&id).ok(), self.port());
         if let Some(epoch) = spec.epoch.as_ref().filter(|&epoch| *epoch != broker.epoch) {
@@ -42,10 +66,20 @@ impl Session {
             return Err(Failure::new(ErrorCode::WrongEpoch, message));
         }
         let feeding = port.feeding(&mut spec, replaced);
-        let terms = self.terms(&id, &spec, from.as_deref(), edition, feeding.is_some())?;
-        let start = match (feeding, Subscriber::new(id.clone(), spec, from, broker.bounds)) {
+        let account = self.own.inlet.pass.account();
+        let held_bytes = account.map_or(0, |account| confine(&mut spec, feeding.is_some(), account.user.quotas));
+        let mut terms = self.terms(&id, &spec, from.as_deref(), edition, feeding.is_some())?;
+        if let Some(account) = account {
+            let old = replaced.and_then(|number| port.subscription(number, |old| old.terms.share.clone()));
+            let share = account.usage.share(terms.claim.bytes + held_bytes, old.as_deref(), account.user.quotas)?;
+            terms.share = Some(Arc::new(share));
+        }
+        let subscriber = Subscriber::new(id.clone(), spec, from, account.map(|account| account.id), broker.bounds);
+        let start = match (feeding, subscriber) {
             (Some(feeding), subscriber) => {
-                Start::Fed(Box::new(port.check_feed(*feeding, subscriber, (&terms, replaced), edition)?))
+                let owner =
+                    (self.own.inlet.supplier.user.as_deref(), account.and_then(|own| own.user.quotas.subscriptions));
+                Start::Fed(Box::new(port.check_feed((*feeding, owner), subscriber, (&terms, replaced), edition)?))
             }
             (None, subscriber) => Start::Live(subscriber),
         };
@@ -68,7 +102,7 @@ impl Session {
         })
     }
 
-    /// Fails if what the subscription declares does not fit itself, or its lane's deadline.
+    /// Fails if what the subscription declares does not fit itself, its lane's deadline or its user.
     fn terms(
         &self,
         id: &str,
@@ -77,12 +111,16 @@ impl Session {
         edition: &Edition,
         is_fed: bool,
     ) -> Result<Terms, Failure> {
-        let broker = &self.hub.broker;
+        let (broker, pass) = (&self.hub.broker, &self.own.inlet.pass);
+        (spec.options.overflow == Overflow::Block).then(|| pass.check_admin()).transpose()?;
+        pass.check_rate(spec.reserve)?;
         let named = spec.rule.lane.as_ref().map(|name| broker.lanes.find(name, 0..0)).transpose();
         let named = named.map_err(|problem| Failure::from_problem(&problem, Verb::Sub))?;
-        let rule = |source: &Source| if let Source::Rule(rule) = *source { Some(rule) } else { None };
-        let follows: Box<[RuleId]> = from.filter(|_| named.is_none()).into_iter().flatten().filter_map(rule).collect();
-        let lane = named.unwrap_or_else(|| edition.highest_lane(self.own.inlet.lane, &follows));
+        let follows: Box<[RuleId]> =
+            from.filter(|_| named.is_none()).into_iter().flatten().filter_map(Source::rule).collect();
+        let lane =
+            named.unwrap_or_else(|| edition.highest_lane(self.own.inlet.lane, &follows, |lane| pass.may_use(lane)));
+        pass.check_lane(lane, broker)?;
         let deadline = spec.options.deadline.map(|deadline| deadline.length);
         deadline.map(|deadline| broker.check_deadline(lane, deadline)).transpose()?;
         spec.cost.map(|cost| check_consumer(cost, spec.reserve, deadline)).transpose()?;
@@ -96,7 +134,7 @@ impl Session {
         };
         // A feed stays with the thread that has begun to match it.
         let follows = if is_fed { Box::default() } else { follows };
-        Ok(Terms { options: spec.options, claim, follows, metered: spec.metered.map(Box::new), is_fed })
+        Ok(Terms { options: spec.options, claim, follows, metered: spec.metered.map(Box::new), is_fed, share: None })
     }
 
     fn unused_id(&mut self) -> String {

@@ -130,8 +130,8 @@ impl<'a> Keeper<'a> {
         };
         let (number, mut writer) = self.save_state(&mut snapshot, begin())?;
         broker.streams.save(|stream, count| writer.push(&Record::Taken(taken(stream, count))))?;
-        for durable in broker.register.list() {
-            writer.push(&Record::Position { durable: &durable.name, seq: Some(durable.seq) })?;
+        for (durable, seq) in broker.register.positions() {
+            writer.push(&Record::Position { durable: &durable, seq: Some(seq) })?;
         }
         // Those two may speak of events after the cut.
         flush()?;

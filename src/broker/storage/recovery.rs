@@ -10,7 +10,7 @@ use crate::broker::Edition;
 use crate::broker::clock::Clock;
 use crate::broker::feed::Register;
 use crate::broker::streams::{Count, Streams};
-use crate::engine::{Arrival, Machine, RuleSet, definition};
+use crate::engine::{Arrival, DAEMON, Machine, RuleSet, definition};
 use crate::event::codec::{Decoded, Decoder, Malformed};
 use crate::event::{EventBuffer, EventLimits, LaneId, Micros, Moment, Seq, Timestamp};
 use crate::expr::Environment;
@@ -260,6 +260,11 @@ impl<'a> Replay<'a> {
             };
             self.machine.submit(&self.slice, |_| arrival, events.clock, &mut |_| {});
             self.machine.sweep(events.clock, SWEEPS_PER_RECORD);
+        } else if let Some(own) = events.iter(head.before()).find(|event| event.group.maker == Some(DAEMON)) {
+            if self.slice.push(own.json, EventLimits::NONE).is_ok() {
+                let (lane, now) = (self.config.lanes.or_normal(own.group.lane), events.clock.at_wall(own.group.time));
+                self.machine.announce(self.slice.get(0), lane, now, &mut |_| {});
+            }
         } else if !head.is_continued {
             self.machine.fire(events.clock, usize::MAX, &mut |_| {});
             // A visit can end among timers that are due at the very same time.

@@ -115,8 +115,7 @@ impl Scribe {
         let mut start = 0;
         let events = Events {
             clock: entry.clock,
-            name: batch.supplier.name.as_deref(),
-            peer: batch.supplier.peer.as_deref(),
+            sender: batch.supplier.sender(),
             taken: entry.taken.as_ref().map(|(stream, count)| taken(stream, *count)),
             groups,
             outputs: entry.outputs.iter().map(|&(rule, mask)| (names.name(rule), mask)).collect(),

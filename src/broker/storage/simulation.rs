@@ -111,7 +111,7 @@ impl<'a> Daemon<'a> {
         let open = || journal::open(Arc::new(world.borrow().disk.clone()), "epoch".to_owned()).ok();
         let holder = Holder { connection: 1, worker: WorkerId(0), index: 0 };
         // The operator's files follow the supplier's progress, which only the journal knows.
-        let taken = Beginning::recover(&config(0), open()?).unwrap().streams.claim(("", "s"), holder).1.lines;
+        let taken = Beginning::recover(&config(0), open()?).unwrap().streams.claim((None, "", "s"), holder).1.lines;
         let sent = world
             .borrow()
             .slices
@@ -120,7 +120,8 @@ impl<'a> Daemon<'a> {
             .count();
         let beginning = Beginning::recover(&config(sent), open()?).unwrap();
         let broker = Broker::new(&config(sent), beginning, Vec::new(), mpsc::channel().0, None).0;
-        let daemon = Self { world, lease: broker.streams.claim(("", "s"), holder).0.into(), broker, sent: sent.into() };
+        let daemon =
+            Self { world, lease: broker.streams.claim((None, "", "s"), holder).0.into(), broker, sent: sent.into() };
         let world = &mut *world.borrow_mut();
         assert_eq!(world.slices[..sent].concat().len() as u64, taken);
         assert!(taken >= world.confirmed, "{taken} lines are left of {}", world.confirmed);
@@ -177,7 +178,7 @@ impl<'a> Daemon<'a> {
             let mut interests = self.broker.order.lock().interests.clone();
             assert!(self.broker.submit(&mut submission, &mut interests).is_ok());
         });
-        (sent == RELOAD_AFTER).then(|| self.broker.reload(&config(sent)));
+        (sent == RELOAD_AFTER).then(|| self.broker.reload(&config(sent), |_| {}));
         self.world.borrow_mut().handed = self.seq();
     }
 

@@ -33,7 +33,7 @@ struct Stage {
 pub(super) async fn run() -> Outcome {
     let files =
         FILES.iter().map(|(name, text)| SourceFile::parse(Path::new(name), text)).collect::<Result<Vec<_>, _>>()?;
-    let config = Config::from_files(&files)?;
+    let config = Config::from_files(&files, crate::config::Purpose::Serving)?;
     let server = Server::start(&config)?;
     let (url, syslog_url) = (&server.urls()[0], &server.urls()[1]);
     say(format!("A daemon is listening on {url} and {syslog_url}, with the rules in config/."));

@@ -13,6 +13,7 @@ pub(super) use report::report;
 use super::input::{Consumer, Input, Place};
 use super::replay::Clock;
 use super::{Exit, Outcome, Remote, block_on, printable, say};
+use crate::config::Purpose;
 use crate::document::{Content, Item};
 use crate::engine::Name;
 use crate::engine::explanation::Explanation;
@@ -92,7 +93,9 @@ impl Explain {
                 Err(Exit::Usage("error: to explain a rule over files, give its configuration with -c".to_owned()))
             }
             (None, config, Some((source, files))) => {
-                let config = config.as_ref().map_or_else(|| Ok(Config::default()), Config::load)?;
+                let config = config
+                    .as_ref()
+                    .map_or_else(|| Ok(Config::default()), |path| Config::load_for(path, Purpose::Offline))?;
                 if files.iter().any(|file| file.trim_start().starts_with('{') && !Path::new(file).exists()) {
                     return Err(Exit::Usage("error: an event on the command line needs -e before it".to_owned()));
                 }
@@ -117,7 +120,7 @@ impl Explain {
     }
 
     fn in_files(&self, rule: &str, path: &Path) -> Outcome {
-        let config = Config::load(path)?;
+        let config = Config::load_for(path, Purpose::Offline)?;
         let usage = |problem: crate::document::Problem| Exit::Usage(format!("error: {}", problem.one_line()));
         let position = config.rules.names.find(&Name { text: rule.to_owned(), span: 0..0 }).map_err(usage)?;
         let item = |content| Item { content, span: 0..0 };

@@ -1,5 +1,6 @@
 //! What `harken check` warns of: settings that are valid, and probably not what was meant.
 
+mod access;
 mod expressions;
 mod rules;
 
@@ -46,7 +47,7 @@ pub(super) fn find(config: &Config, reader: &Reader<'_>) -> Vec<String> {
     let fields = expressions::known_fields(config, reader, extractions.iter().chain(&rules).flat_map(|own| &own.1));
     let types = rules::Types::new(config, reader);
 
-    let mut warnings = Vec::new();
+    let mut warnings = access::find(config, reader);
     for (position, (file, tests)) in extractions.iter().chain(&rules).enumerate() {
         let rule = position.checked_sub(extractions.len()).map(|position| (position, &config.rules.rules[position]));
         let mut problems = rule.map_or(Vec::new(), |(position, _)| types.unreachable(position, tests));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::conversation::Task;
-use crate::broker::{Count, Edition, Session};
+use crate::broker::{Count, Edition, Proof, Session};
 use crate::protocol::{self, Command, ErrorCode, Failure, Greeting, Hello, Reply, Verb};
 
 /// What the protocol keeps of a connection.
@@ -21,6 +21,21 @@ pub(super) enum Outcome {
     /// It changes nothing of the session, and may be given up.
     Gathering(Task<Vec<u8>>),
     Changing(Task<Option<Vec<u8>>>),
+    /// It goes on in [`log_in`].
+    Verifying(Task<Box<Login>>),
+}
+
+/// What has come of a password, and the rest of its `HELLO`.
+pub(super) struct Login(Result<Proof, Failure>, Hello);
+
+pub(super) fn log_in(
+    Login(proof, hello): Login,
+    session: &mut Session,
+    setting: &mut Setting,
+) -> Result<Outcome, Failure> {
+    session.log_in(proof?)?;
+    let edition = session.hub.broker.edition();
+    execute(Command::Hello(hello), session, setting, &edition)
 }
 
 /// `edition` was in force when the command was read.
@@ -36,6 +51,11 @@ pub(super) fn execute(
     let answer = move |outcome: Result<Reply, Failure>| Some(outcome.map_or_else(refuse, |reply| reply.encode()));
     let reply = match command {
         Command::Hello(mut hello) => {
+            let login = hello.user.clone().zip(hello.password.take());
+            if let Some(proof) = login.and_then(|(user, password)| session.verify(user, password)) {
+                return Ok(Outcome::Verifying(Box::pin(async { Box::new(Login(proof.await, hello)) })));
+            }
+            session.check_user(hello.user.as_deref())?;
             let stream = hello.stream.take();
             if stream.is_some() && setting.may_repeat {
                 return Err(Failure::new(
@@ -62,16 +82,14 @@ pub(super) fn execute(
         Command::Sync => return Ok(changing(session.sync(), move |synced| answer(synced.map(Reply::Sync)))),
         Command::Ack { id, seq } => session.acknowledge(&id, seq).map(|()| Reply::Ack { id, seq })?,
         Command::Pull { id, max, wait } => {
-            return Ok(changing(session.pull(&id, max, wait)?, move |count| answer(Ok(Reply::Pull { id, count }))));
+            let pulled = session.pull(&id, (max, wait), std::future::pending())?;
+            return Ok(changing(pulled, move |count| answer(Ok(Reply::Pull { id, count }))));
         }
-        Command::Latest(question) => Reply::Latest(session.hub.broker.latest(&question)?),
-        Command::Durables => Reply::Durables { durables: session.hub.broker.durables()? },
-        Command::Forget(durable) => {
-            let broker = session.hub.broker.clone();
-            return Ok(changing(
-                async move { broker.forget(&durable).await.map(|()| Reply::Forget { durable }) },
-                answer,
-            ));
+        Command::Latest(question) => Reply::Latest(session.latest(&question)?),
+        Command::Durables => Reply::Durables { durables: session.durables()? },
+        Command::Forget { durable, user } => {
+            let forgotten = session.forget(&durable, user.as_deref())?;
+            return Ok(changing(forgotten, move |outcome| answer(outcome.map(|()| Reply::Forget { durable }))));
         }
         Command::Pause(id) => session.pause(&id).map(|()| Reply::Pause { id })?,
         Command::Resume(id) => {
@@ -79,10 +97,8 @@ pub(super) fn execute(
         }
         Command::Ping => Reply::Ping,
         Command::Status(limit) => {
-            let broker = session.hub.broker.clone();
-            return Ok(Outcome::Gathering(Box::pin(async move {
-                Reply::Status(Box::new(broker.status(limit).await)).encode()
-            })));
+            let status = session.status(limit);
+            return Ok(Outcome::Gathering(Box::pin(async move { Reply::Status(Box::new(status.await)).encode() })));
         }
         Command::Reload => {
             let (outcome, refuse) =
@@ -125,6 +141,7 @@ fn greet(hello: Hello, session: &mut Session, setting: &mut Setting) -> Result<G
         epoch: broker.epoch.clone(),
         limits: broker.limits.event,
         journal: broker.has_journal(),
+        user: session.user().map(str::to_owned),
         taken: None,
         rejected: None,
     })

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::commands::{self, Outcome, Setting};
+use super::commands::{self, Login, Outcome, Setting};
+use super::probation::Probation;
 use crate::broker::{Halt, Hub, Packed, Session, WorkerId};
 use crate::doors::desk::{Tray, remainder};
 use crate::expr::Vocabulary;
 use crate::ingest::{Frame, Framer, Framing, Refusal};
-use crate::protocol::{Command, ErrorCode, Failure, Line};
+use crate::protocol::{Command, Failure, Line, Verb};
 
 pub(super) type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 
@@ -24,6 +25,14 @@ pub(super) struct Progress {
     /// The input ends after the backlog, and a last line without a break counts.
     is_ending: bool,
     setting: Setting,
+    /// Until it has logged in.
+    probation: Option<Box<Probation>>,
+}
+
+/// What is carried out before any more input.
+enum Held {
+    Event(Vec<u8>),
+    Login(Box<Login>),
 }
 
 /// Why later lines cannot be carried out yet.
@@ -34,6 +43,8 @@ enum Pause {
     Reply(Task<Vec<u8>>),
     /// For another thread's part in a change, and then perhaps a reply. It must not be given up.
     Change(Task<Option<Vec<u8>>>),
+    /// For a password to be checked.
+    Login(Task<Box<Login>>),
 }
 
 pub(super) enum Readiness {
@@ -69,13 +80,16 @@ impl Progress {
             backlog: Bytes::new(),
             is_ending: false,
             setting: Setting { may_repeat, line: 0, heartbeat: None },
+            probation: None,
         }
     }
 }
 
 impl Conversation {
-    pub(super) fn open(hub: &Rc<Hub>, session: Packed, progress: Progress) -> Self {
-        Self { session: session.open(hub), progress, pause: None }
+    pub(super) fn open(hub: &Rc<Hub>, session: Packed, mut progress: Progress) -> Self {
+        let session = session.open(hub);
+        progress.probation = session.is_stranger().then(Box::default);
+        Self { session, progress, pause: None }
     }
 
     /// The thread that it should move to now, if any.
@@ -115,6 +129,11 @@ impl Conversation {
 
     /// Goes on with whatever had to wait.
     pub(super) fn poll_resume(&mut self, context: &mut Context<'_>, tray: &mut Tray) -> Poll<Readiness> {
+        self.session.review();
+        self.progress.probation.take_if(|_| !self.session.is_stranger());
+        if let Some(probation) = &mut self.progress.probation {
+            probation.watch(&mut self.session, context);
+        }
         if self.pause.is_none()
             && let Some(change) = self.session.follow_rules()
         {
@@ -129,30 +148,41 @@ impl Conversation {
         let (held, reply) = match &mut self.pause {
             Some(Pause::Event(event, wait)) => {
                 std::task::ready!(wait.as_mut().poll(context));
-                (Some(std::mem::take(event)), None)
+                (Some(Held::Event(std::mem::take(event))), None)
             }
             Some(Pause::Reply(reply)) => (None, Some(std::task::ready!(reply.as_mut().poll(context)))),
             Some(Pause::Change(change)) => (None, std::task::ready!(change.as_mut().poll(context))),
+            Some(Pause::Login(login)) => (Some(Held::Login(std::task::ready!(login.as_mut().poll(context)))), None),
             None => (None, None),
         };
         reply.into_iter().for_each(|reply| self.session.reply(reply));
         self.session.hub.exclude_from_costs();
         let backlog = std::mem::take(&mut self.progress.backlog);
         let mut input = &*backlog;
-        self.carry_out(held.as_deref(), &mut input, tray);
+        self.carry_out(held, &mut input, tray);
         self.progress.backlog = remainder(&backlog, input);
         Poll::Ready(Readiness::Busy)
     }
 
     /// Leaves in `input` what must wait.
-    fn carry_out(&mut self, held: Option<&[u8]>, input: &mut &[u8], tray: &mut Tray) {
-        let Progress { framer, is_ending, setting, .. } = &mut self.progress;
+    fn carry_out(&mut self, held: Option<Held>, input: &mut &[u8], tray: &mut Tray) {
+        let Progress { framer, is_ending, setting, probation, .. } = &mut self.progress;
         let must_stop = self.session.is_unsettled();
         let mut pass = Pass { session: &mut self.session, setting, tray, cleared: 0, must_stop };
-        self.pause = None;
-        if let Some(event) = held {
-            pass.cleared = pass.session.clearance().unwrap_or(1);
-            pass.add(event);
+        self.pause = match held {
+            Some(Held::Event(event)) => {
+                pass.cleared = pass.session.clearance().unwrap_or(1);
+                pass.add(&event);
+                None
+            }
+            Some(Held::Login(login)) => {
+                let outcome = commands::log_in(*login, pass.session, pass.setting);
+                pass.follow(Verb::Hello, outcome)
+            }
+            None => None,
+        };
+        if let Some(probation) = probation.as_mut().filter(|_| pass.session.is_stranger()) {
+            self.pause = pass.on_probation(probation, framer, input);
         }
         while self.pause.is_none() && !pass.must_stop {
             if let Some(frame) = framer.next(input) {
@@ -172,6 +202,23 @@ impl Conversation {
 }
 
 impl Pass<'_> {
+    /// Goes through `input` for a client that has not logged in, and no further than that may.
+    #[cold]
+    fn on_probation(&mut self, probation: &mut Probation, framer: &mut Framer, input: &mut &[u8]) -> Option<Pause> {
+        while !input.is_empty() && !self.must_stop {
+            let mut allowed = &input[..input.len().min(probation.room())];
+            let length = allowed.len();
+            let pause = framer.next(&mut allowed).and_then(|frame| self.line(frame));
+            *input = &input[length - allowed.len()..];
+            probation.count(length - allowed.len(), self.session);
+            self.must_stop |= !self.session.is_stranger();
+            if pause.is_some() {
+                return pause;
+            }
+        }
+        None
+    }
+
     #[inline]
     fn line(&mut self, frame: Frame<'_>) -> Option<Pause> {
         self.setting.line += 1;
@@ -189,9 +236,8 @@ impl Pass<'_> {
     #[inline]
     fn event(&mut self, json: &[u8]) -> Option<Pause> {
         if self.cleared == 0 {
-            if !self.session.may_publish() {
-                let message = "a connection with a blocking subscription may not publish; use a second connection";
-                self.reject(Failure::new(ErrorCode::Denied, message));
+            if let Err(failure) = self.session.check_publish() {
+                self.reject(failure);
                 return None;
             }
             match self.session.clearance() {
@@ -249,11 +295,17 @@ impl Pass<'_> {
     fn after_answer(&mut self) {
         self.session.hub.exclude_from_costs();
         self.must_stop |= self.session.hub.is_slice_over() || self.session.is_unsettled();
+        self.must_stop |= self.session.barrier().is_some();
     }
 
     #[inline(never)]
     fn command(&mut self, line: &[u8]) -> Option<Pause> {
         self.submit();
+        if let Ok((verb, _)) = Verb::split(line)
+            && let Err(failure) = self.session.check_verb(verb)
+        {
+            return self.follow(verb, Err(failure));
+        }
         let broker = &self.session.hub.broker;
         let edition = broker.edition();
         let vocabulary = Vocabulary::new(broker.limits.expression_bytes, Some(&edition.environment.lists));
@@ -270,8 +322,15 @@ impl Pass<'_> {
             }
         };
         let verb = command.verb();
-        let reply = match commands::execute(command, self.session, self.setting, &edition) {
+        let outcome = commands::execute(command, self.session, self.setting, &edition);
+        self.follow(verb, outcome)
+    }
+
+    /// Answers a command, or tells what that waits for.
+    fn follow(&mut self, verb: Verb, outcome: Result<Outcome, Failure>) -> Option<Pause> {
+        let reply = match outcome {
             Ok(Outcome::Done(reply)) => reply,
+            Ok(Outcome::Verifying(login)) => return Some(Pause::Login(login)),
             Ok(Outcome::Gathering(reply)) => return Some(Pause::Reply(reply)),
             // Most need no other thread. The rest are polled again in the next turn.
             Ok(Outcome::Changing(mut change)) => match change.as_mut().poll(&mut Context::from_waker(Waker::noop())) {

@@ -83,7 +83,7 @@ impl Mailbox {
     }
 }
 
-/// Starts a session on a thread of `hub`'s lane.
+/// Starts a session on a thread of its lane.
 pub(super) fn open(
     hub: &Hub,
     socket: Arc<UdpSocket>,
@@ -93,7 +93,7 @@ pub(super) fn open(
 ) -> Mailbox {
     let (sender, letters) = mpsc::unbounded_channel();
     let wire = Wire { socket, peer, letters, counters, unsent: Vec::new(), positions_after: None };
-    start(&hub.broker, hub.broker.next_worker(hub.lane), wire, (session, Progress::new(hub, true)));
+    start(&hub.broker, hub.broker.next_worker(session.lane()), wire, (session, Progress::new(hub, true)));
     Mailbox { letters: sender, room: Arc::new(Semaphore::new(MAILBOX_BYTES)) }
 }
 
@@ -216,6 +216,7 @@ impl Peer {
         let session = &self.conversation.session;
         let last_line = match reason {
             CloseReason::Overflow => Some(encode::overflow()),
+            CloseReason::Denied => session.barrier(),
             CloseReason::Timeout => Some(pulse::timeout(self.patience())),
             _ => None,
         };

@@ -5,6 +5,7 @@ mod conversation;
 mod cookies;
 mod datagram;
 mod encode;
+mod probation;
 mod pulse;
 mod stream;
 mod switchboard;

@@ -1,4 +1,4 @@
-//! One TCP or Unix connection.
+//! One TCP, TLS or Unix connection.
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -19,7 +19,8 @@ use super::turns::{self, Carrier, Exit, Turn};
 use super::writer::{Writer, Written};
 use crate::broker::{CloseReason, Express, Hub, Packed, Phase, Round, WorkerId};
 use crate::doors::desk::{Desk, with_desk};
-use crate::protocol::{GapReason, HEARTBEAT};
+use crate::doors::link::{Got, Link};
+use crate::protocol::{ErrorCode, Failure, GapReason, HEARTBEAT};
 use crate::sys::{self, Watched};
 
 /// How long a connection that is being dropped has to take its last lines.
@@ -40,6 +41,7 @@ enum Input {
 
 struct Stream {
     socket: Watched<Socket>,
+    link: Link,
     conversation: Conversation,
     input: Input,
     /// `None` once writing has failed. What the client sent before it went is still read.
@@ -47,14 +49,14 @@ struct Stream {
     pulse: Pulse,
 }
 
-pub(in crate::doors) fn serve_stream(hub: &Rc<Hub>, socket: Socket, session: Packed) {
+pub(in crate::doors) fn serve_stream(hub: &Rc<Hub>, (socket, link): (Socket, Link), session: Packed) {
     let writer = Some(Writer::new(&socket));
-    resume(hub, socket, (session, Progress::new(hub, false)), Input::Open, writer);
+    resume(hub, (socket, link), (session, Progress::new(hub, false)), Input::Open, writer);
 }
 
 fn resume(
     hub: &Rc<Hub>,
-    socket: Socket,
+    (socket, link): (Socket, Link),
     (session, progress): (Packed, Progress),
     input: Input,
     writer: Option<Writer>,
@@ -62,7 +64,8 @@ fn resume(
     let conversation = Conversation::open(hub, session, progress);
     match Watched::new(socket, Interest::READABLE | Interest::WRITABLE) {
         Ok(socket) => {
-            let stream = Rc::new(RefCell::new(Stream { socket, conversation, input, writer, pulse: Pulse::default() }));
+            let stream =
+                Rc::new(RefCell::new(Stream { socket, link, conversation, input, writer, pulse: Pulse::default() }));
             hub.spawn(async move {
                 match turns::serve(stream).await {
                     (stream, Exit::Move(worker)) => stream.move_to(worker),
@@ -119,18 +122,18 @@ impl Carrier for Stream {
 
 impl Express for Stream {
     fn write_due(&mut self) {
-        let (session, socket) = (&self.conversation.session, self.socket.get_ref());
-        self.writer.take_if(|writer| with_desk(|desk| writer.round(socket, session, Round::DUE, desk)).is_err());
+        let (session, way) = (&self.conversation.session, (self.socket.get_ref(), &mut self.link));
+        self.writer.take_if(|writer| with_desk(|desk| writer.round(way, session, Round::DUE, desk)).is_err());
         self.pulse.spoken.touch();
     }
 }
 
 impl Stream {
     fn move_to(self, worker: WorkerId) {
-        let Self { socket, conversation, input, writer, .. } = self;
+        let Self { socket, link, conversation, input, writer, .. } = self;
         let broker = conversation.session.hub.broker.clone();
         let (socket, packed) = (socket.into_inner(), conversation.pack());
-        broker.spawn(worker, move |hub| resume(hub, socket, packed, input, writer));
+        broker.spawn(worker, move |hub| resume(hub, (socket, link), packed, input, writer));
     }
 
     /// Tells whether there may be more to do at once.
@@ -148,39 +151,44 @@ impl Stream {
         let is_draining = self.conversation.session.hub.phase() == Phase::Draining;
         let ready = match self.socket.poll_read_ready(context)? {
             Poll::Ready(ready) => Some(ready),
-            Poll::Pending if is_draining => None,
+            Poll::Pending if is_draining || self.link.has_unread() => None,
             Poll::Pending => return Ok(false),
         };
-        let length = match self.socket.get_ref().read(&mut desk.read) {
-            Ok(0) => {
+        let (text, is_drained) = match self.link.read(self.socket.get_ref(), &mut desk.read) {
+            Ok(Got::Text { text, is_drained }) => (text, is_drained),
+            Ok(Got::End { is_clean }) => {
                 // A failed write has used up the error that would show a reset.
-                self.conversation.feed(&[], self.writer.is_some(), &mut desk.tray);
+                self.conversation.feed(&[], is_clean && self.writer.is_some(), &mut desk.tray);
                 self.input = Input::Ending;
                 return Ok(true);
             }
-            Ok(length) => length,
+            Ok(Got::Foreign(foreign)) => {
+                let failure = Failure::new(ErrorCode::Denied, foreign.message());
+                self.conversation.session.bar_for(CloseReason::Foreign, failure);
+                return Ok(false);
+            }
             Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
             Err(_) if is_draining => {
                 self.input = Input::Stopped;
                 return Ok(true);
             }
-            Err(_) => 0,
+            Err(_) => (&[][..], true),
         };
-        if length > 0 {
+        if !text.is_empty() {
             self.pulse.heard.touch();
-            self.conversation.feed(&desk.read[..length], false, &mut desk.tray);
+            self.conversation.feed(text, false, &mut desk.tray);
         }
-        // A short read has emptied the socket, which saves a call that would only say so.
-        if let Some(mut ready) = ready.filter(|_| length < desk.read.len()) {
+        if let Some(mut ready) = ready.filter(|_| is_drained) {
             ready.clear_ready();
         }
-        Ok(is_draining || self.conversation.is_behind() || self.socket.poll_read_ready(context)?.is_ready())
+        let has_more = is_draining || self.conversation.is_behind() || self.link.has_unread();
+        Ok(has_more || self.socket.poll_read_ready(context)?.is_ready())
     }
 
     /// Tells whether there is more that could be written at once.
     fn write(&mut self, desk: &mut Desk, context: &mut Context<'_>) -> bool {
         let session = &self.conversation.session;
-        match self.writer.as_mut().map(|writer| writer.write(&self.socket, session, desk, context)) {
+        match self.writer.as_mut().map(|writer| writer.write((&self.socket, &mut self.link), session, desk, context)) {
             Some(Ok(Written::Nothing)) => false,
             Some(Ok(written)) => {
                 self.pulse.spoken.touch();
@@ -239,6 +247,7 @@ impl Stream {
         let session = &self.conversation.session;
         let last_line = match reason {
             CloseReason::Overflow => Some(encode::overflow()),
+            CloseReason::Denied | CloseReason::Foreign => session.barrier(),
             CloseReason::Superseded | CloseReason::Storage => session.stream_failure(),
             CloseReason::Timeout => pulse::patience(self.conversation.heartbeat()).map(pulse::timeout),
             _ => None,
@@ -249,13 +258,23 @@ impl Stream {
             session.reply(failure.encode());
             self.widen_pipe();
             let _in_time_or_not = tokio::time::timeout(FAREWELL, self.flush()).await;
+            self.close_link();
             self.discard_input();
         } else if reason == CloseReason::Shutdown {
             session.end_subscriptions(GapReason::Shutdown).await;
             self.flush().await;
+            self.close_link();
             self.linger().await;
+        } else {
+            self.close_link();
         }
         self.conversation.session.close(reason).await;
+    }
+
+    fn close_link(&mut self) {
+        if self.writer.as_ref().is_some_and(|writer| writer.is_done(&self.conversation.session)) {
+            self.link.close(self.socket.get_ref());
+        }
     }
 
     fn widen_pipe(&mut self) {
@@ -298,7 +317,7 @@ impl Stream {
     /// Tells whether the connection is still there.
     fn discard_input(&self) -> bool {
         with_desk(|desk| {
-            let reads = std::iter::repeat_with(|| self.socket.get_ref().read(&mut desk.read));
+            let reads = std::iter::repeat_with(|| self.socket.get_ref().read(&mut desk.read.raw));
             let last = reads.take(64).find(|outcome| !matches!(outcome, Ok(1..)));
             !matches!(last, Some(Err(error)) if error.kind() != io::ErrorKind::WouldBlock)
         })

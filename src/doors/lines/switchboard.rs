@@ -9,14 +9,15 @@ use hashbrown::HashMap;
 
 use super::cookies::Cookies;
 use super::datagram::{self, Mailbox};
-use crate::broker::{Hub, ListenerCounters, Packed};
+use crate::broker::{Caller, Hub, Packed, Pass};
+use crate::doors::accept::Entrance;
 use crate::doors::datagrams::{Receiver, Sessionless};
 use crate::expr::Vocabulary;
 use crate::protocol::{Command, ErrorCode, Failure, Hello, Line, PADDED_HELLO_BYTES, Reply};
 
 pub(in crate::doors) struct Switchboard {
     socket: Arc<UdpSocket>,
-    counters: Arc<ListenerCounters>,
+    entrance: Arc<Entrance>,
     sessions: HashMap<SocketAddr, Mailbox>,
     /// Ended sessions are cleared out when there are this many in all.
     clear_at: usize,
@@ -49,10 +50,10 @@ fn admission(line: &[u8], length: usize, is_loopback: bool, is_valid: impl Fn(&s
 }
 
 impl Switchboard {
-    pub(in crate::doors) fn new(socket: Arc<UdpSocket>, counters: Arc<ListenerCounters>) -> Self {
+    pub(in crate::doors) fn new(socket: Arc<UdpSocket>, entrance: Arc<Entrance>) -> Self {
         Self {
             socket,
-            counters,
+            entrance,
             sessions: HashMap::new(),
             clear_at: 0,
             cookies: Cookies::default(),
@@ -62,7 +63,7 @@ impl Switchboard {
 
     fn forward(&self, mailbox: &Mailbox, datagram: &[u8], hub: &Hub) {
         if !mailbox.post(datagram, &hub.broker) {
-            self.counters.dropped.fetch_add(1, Relaxed);
+            self.entrance.counters.dropped.fetch_add(1, Relaxed);
         }
     }
 
@@ -73,8 +74,10 @@ impl Switchboard {
             self.sessions.retain(|_, mailbox| mailbox.is_open());
             self.clear_at = 2 * self.sessions.len() + 16;
         }
-        let session = Packed::new(permit, "udp", Some(sender.ip().to_canonical().to_string()), hub.lane, false);
-        let mailbox = datagram::open(hub, self.socket.clone(), sender, session, self.counters.clone());
+        let caller =
+            Caller { listener: self.entrance.listener, peer: Some(sender.ip().to_canonical()), ..Caller::default() };
+        let session = Packed::new(&hub.broker, permit, "udp", Pass::new(&hub.broker, caller), false);
+        let mailbox = datagram::open(hub, self.socket.clone(), sender, session, self.entrance.counters.clone());
         self.forward(&mailbox, datagram, hub);
         self.sessions.insert(sender, mailbox);
         Ok(())
@@ -88,7 +91,7 @@ impl Switchboard {
     }
 
     fn refuse(&self, failure: &Failure, sender: SocketAddr, request_bytes: usize) {
-        self.counters.refused.fetch_add(1, Relaxed);
+        self.entrance.counters.refused.fetch_add(1, Relaxed);
         self.answer(&failure.encode(), sender, request_bytes);
     }
 }
@@ -131,7 +134,7 @@ impl Receiver for Switchboard {
         }
         for line in lines() {
             if let Line::Event(json) = line {
-                events.add(sender, |tray, origin| tray.add_json(json, origin));
+                events.add(|tray, origin| tray.add_json(json, origin));
             }
         }
     }

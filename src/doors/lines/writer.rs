@@ -8,6 +8,7 @@ use socket2::Socket;
 use super::encode::write_piece;
 use crate::broker::{Round, Session};
 use crate::doors::desk::Desk;
+use crate::doors::link::Link;
 use crate::sys::Watched;
 
 /// A write takes pieces until it is this large.
@@ -28,7 +29,7 @@ pub(super) enum Written {
 
 pub(super) struct Writer {
     /// The rest of a line that the socket took only part of. Whole lines go back to their queues,
-    /// where they are bounded and can be shed.
+    /// where they are bounded and can be shed. With TLS it is the rest of a whole write.
     unsent: Vec<u8>,
     is_full: bool,
     is_pipe_short: bool,
@@ -81,7 +82,7 @@ impl Writer {
     /// If the socket is full, the task is woken when it no longer is.
     pub(super) fn write(
         &mut self,
-        socket: &Watched<Socket>,
+        (socket, link): (&Watched<Socket>, &mut Link),
         session: &Session,
         desk: &mut Desk,
         context: &mut Context<'_>,
@@ -89,7 +90,7 @@ impl Writer {
         if self.is_idle(session) || (self.is_full && socket.poll_write_ready(context)?.is_pending()) {
             return Ok(Written::Nothing);
         }
-        self.round(socket.get_ref(), session, session.begin_round(), desk)?;
+        self.round((socket.get_ref(), link), session, session.begin_round(), desk)?;
         if !self.is_full {
             return Ok(if session.has_more() { Written::Part } else { Written::Something });
         }
@@ -105,19 +106,19 @@ impl Writer {
 
     pub(super) fn round(
         &mut self,
-        socket: &Socket,
+        way: (&Socket, &mut Link),
         session: &Session,
         round: Round,
         desk: &mut Desk,
     ) -> io::Result<()> {
-        let outcome = self.write_pieces(socket, session, round, desk);
+        let outcome = self.write_pieces(way, session, round, desk);
         session.end_round(self.is_full, self.unsent.len());
         outcome
     }
 
     fn write_pieces(
         &mut self,
-        socket: &Socket,
+        (socket, link): (&Socket, &mut Link),
         session: &Session,
         mut round: Round,
         desk: &mut Desk,
@@ -139,12 +140,25 @@ impl Writer {
                 write_piece(&piece.content, &session.hub.broker.lane_names, &mut desk.envelope, &mut desk.written);
                 desk.pieces.push((start, piece));
             }
-            if !desk.written.is_empty() {
-                let sent = send(socket, &desk.written);
-                self.return_unsent(*sent.as_ref().unwrap_or(&0), session, desk);
-                session.written(desk.pieces.drain(..).map(|(_, piece)| piece));
-                sent?;
+            if desk.written.is_empty() {
+                break;
             }
+            let sent = match link.seal(&desk.written, &mut desk.sealed) {
+                None => {
+                    let sent = send(socket, &desk.written);
+                    self.return_unsent(*sent.as_ref().unwrap_or(&0), session, desk);
+                    sent
+                }
+                Some(sealed) => {
+                    let sent = send(socket, sealed).inspect(|&sent| self.unsent = sealed[sent..].to_vec());
+                    self.is_full = !self.unsent.is_empty();
+                    desk.sealed.clear();
+                    desk.sealed.shrink_to(2 * WRITE_BYTES);
+                    sent.inspect_err(|_| self.return_unsent(0, session, desk))
+                }
+            };
+            session.written(desk.pieces.drain(..).map(|(_, piece)| piece));
+            sent?;
         }
         Ok(())
     }

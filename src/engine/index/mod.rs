@@ -28,6 +28,11 @@ impl Filter {
         Self(Arc::new(expression))
     }
 
+    /// It passes what either does.
+    pub(crate) fn or(&self, other: &Self) -> Self {
+        Self::new(Expr::any([self, other].map(|filter| (*filter.0).clone())))
+    }
+
     /// For a filter that is in no index.
     pub(crate) fn passes(&self, event: &Subject<'_>) -> bool {
         self.0.passes(event)

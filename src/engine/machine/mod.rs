@@ -14,7 +14,7 @@ use super::current::{Current, Latest, View};
 use super::explanation::Inspection;
 use super::rule_set::Heritage;
 use super::{Bounds, Detached, Match, Matchers, Occasion, RuleId, RuleSet, Source, StateCounters, Trace, key};
-use crate::event::{Context, EventBuffer, EventLimits, LaneId, Micros, Moment, Seq, Supplier, Timestamp};
+use crate::event::{Context, EventBuffer, EventLimits, Json, LaneId, Micros, Moment, Seq, Supplier, Timestamp};
 use crate::expr::{Environment, Subject};
 
 /// An event in its place in the order: a supplier's, or a match.
@@ -76,7 +76,7 @@ struct Surroundings {
     environment: Arc<Environment>,
 }
 
-/// The state machine. Its inputs are events, a change of rules, an outage, and the passing of
+/// The state machine. Its inputs are suppliers' events and the daemon's, a change of rules, an outage, and the passing of
 /// time, which must not run backwards.
 pub(crate) struct Machine {
     seq: Seq,
@@ -238,6 +238,14 @@ impl Machine {
         }
     }
 
+    /// Publishes an event of the daemon's own, as [`submit`](Self::submit) does a supplier's.
+    pub(crate) fn announce(&mut self, json: Json<'_>, lane: LaneId, now: Moment, out: &mut impl FnMut(Published<'_>)) {
+        self.fire(now, usize::MAX, out);
+        let surroundings = self.surroundings.clone();
+        self.publish_made((json, RuleId::DAEMON, lane), &surroundings, now, out);
+        self.publish_backlog(&surroundings, now, out);
+    }
+
     /// Runs timers that the clock has passed, in at most `budget` steps.
     #[inline]
     pub(crate) fn fire(&mut self, now: Moment, budget: usize, out: &mut impl FnMut(Published<'_>)) {
@@ -338,21 +346,32 @@ impl Machine {
 
     /// One generation of matches at a time, so that each comes before those that it causes.
     fn publish_backlog(&mut self, surroundings: &Surroundings, now: Moment, out: &mut impl FnMut(Published<'_>)) {
-        let scope = &surroundings.environment.scope();
         while !self.backlog.makers.is_empty() {
             let mut generation = std::mem::replace(&mut self.backlog, std::mem::take(&mut self.spare));
             for (json, (position, lane)) in generation.events.iter().zip(generation.makers.drain(..)) {
                 let lane = self.lanes[position as usize].unwrap_or(lane);
-                let lane_name = &surroundings.lane_names[lane.index()];
-                let context = Context { seq: self.seq.next(), time: now.wall, lane, lane_name, ..Context::NONE };
-                let (event, source) = (Subject { json, context, scope }, Source::Rule(self.ids[position as usize]));
-                let routes = self.routing.route(&[event], source);
-                self.publish(&event, source, (&routes, 0), now, out);
-                self.routing.recycle(routes);
+                self.publish_made((json, self.ids[position as usize], lane), surroundings, now, out);
             }
             generation.events.clear();
             self.spare = generation;
         }
+    }
+
+    #[inline]
+    fn publish_made(
+        &mut self,
+        (json, maker, lane): (Json<'_>, RuleId, LaneId),
+        surroundings: &Surroundings,
+        now: Moment,
+        out: &mut impl FnMut(Published<'_>),
+    ) {
+        let lane_name = &surroundings.lane_names[lane.index()];
+        let context = Context { seq: self.seq.next(), time: now.wall, lane, lane_name, ..Context::NONE };
+        let (event, source) =
+            (Subject { json, context, scope: &surroundings.environment.scope() }, Source::Rule(maker));
+        let routes = self.routing.route(&[event], source);
+        self.publish(&event, source, (&routes, 0), now, out);
+        self.routing.recycle(routes);
     }
 
     #[inline]

@@ -177,6 +177,12 @@ impl Correlation {
     }
 
     /// Roughly the memory that a matcher for this takes before it holds anything.
+    /// Lowers `max_memory` to at most `bytes`, and returns what it is then.
+    pub(crate) fn confine(&mut self, bytes: usize) -> usize {
+        self.limits.memory_bytes = self.limits.memory_bytes.min(bytes);
+        self.limits.memory_bytes
+    }
+
     pub(crate) fn footprint_bytes(&self) -> usize {
         const MATCHER_BYTES: usize = 2048;
         let operands = self.by.iter().chain(&self.value).chain(&self.time_field);

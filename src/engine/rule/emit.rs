@@ -16,7 +16,7 @@ pub(in crate::engine) struct Emit {
 
 /// A value with templates in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(in crate::engine) enum Filling {
+pub(crate) enum Filling {
     Json(Vec<u8>),
     Template(Template),
     List(Vec<Filling>),
@@ -24,7 +24,7 @@ pub(in crate::engine) enum Filling {
 }
 
 /// A value would take its match past the limits on an event.
-pub(in crate::engine) struct Oversized;
+pub(crate) struct Oversized;
 
 impl Emit {
     /// `own_field` is one that the rule's shape gives its matches.
@@ -69,7 +69,7 @@ impl Emit {
 }
 
 impl Filling {
-    fn read(item: &Item, vocabulary: &Vocabulary<'_>, bindings: Bindings<'_>) -> Checked<Self> {
+    pub(crate) fn read(item: &Item, vocabulary: &Vocabulary<'_>, bindings: Bindings<'_>) -> Checked<Self> {
         let read = |item: &Item| Self::read(item, vocabulary, bindings);
         Ok(match &item.content {
             Content::Text(_) => Self::Template(item.parsed(|source| Template::parse(source, vocabulary, bindings))?),
@@ -103,7 +103,7 @@ impl Filling {
 
     /// Lets `lead` append a key or a comma, and appends the value. Both are left out if the value
     /// is missing or oversized: if it makes `out` longer than `room`, or is deeper.
-    pub(in crate::engine) fn write(
+    pub(crate) fn write(
         &self,
         lead: impl FnOnce(&mut Vec<u8>),
         subject: &Subject<'_>,

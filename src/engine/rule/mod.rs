@@ -11,7 +11,8 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 pub(crate) use correlation::Correlation;
-pub(super) use emit::{Emit, Filling};
+pub(super) use emit::Emit;
+pub(crate) use emit::Filling;
 pub(super) use keeping::Keeping;
 pub(super) use limits::StateLimits;
 pub(super) use shape::Expected;

@@ -150,7 +150,7 @@ fn an_edited_emit_that_reads_more_of_old_events_gives_no_wrong_value() {
     let first = after_an_edit("1", "'{$first.v}'");
     let rule = |emit: &str| format!("rule = {{ name = 'r', silence = '5s', by = 'k', emit.x = {emit} }}");
     let mut bench = Bench::new(&rule("1"));
-    bench.submit(&[(1, &json!({"k": 1}), &Supplier { name: None, peer: Some("192.0.2.7".into()) })]);
+    bench.submit(&[(1, &json!({"k": 1}), &Supplier { peer: Some("192.0.2.7".into()), ..Supplier::default() })]);
     bench.reload(second(2), &rule_set(&rule("['{$time}', '{$peer}']")).unwrap());
     bench.advance(60);
     // The old rule had no need to note where its events came from.

@@ -57,7 +57,20 @@ fn it_describes_every_section_and_each_key_of_a_rule() {
     let sections = Vec::from_iter(schema["properties"].as_object().unwrap().keys());
     assert_eq!(
         sections,
-        ["timezone", "lock_memory", "listen", "lane", "limits", "journal", "list", "extract", "rule", "test"]
+        [
+            "timezone",
+            "lock_memory",
+            "listen",
+            "lane",
+            "limits",
+            "journal",
+            "user",
+            "list",
+            "extract",
+            "rule",
+            "action",
+            "test"
+        ]
     );
     let keys = schema["definitions"]["rule"]["properties"].as_object().unwrap();
     assert!(keys.contains_key("all_clear") && keys.values().all(|key| key["description"].is_string()));

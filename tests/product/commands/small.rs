@@ -30,7 +30,7 @@ fn status_shows_tables_or_the_daemons_reply() {
     let text = daemon.run("tcp", &["status"], "").expect(0).stdout;
     assert_says(
         &text,
-        &["seq 2,", "RULE SEEN", r"1 a\u{1b}b 127.0.0.1 tcp normal 2 0 0 0 0 2", "1 held normal paused 0 0 0 2"],
+        &["seq 2,", "RULE SEEN", r"1 a\u{1b}b - 127.0.0.1 tcp normal 2 0 0 0 0 2", "1 held normal paused 0 0 0 2"],
     );
     for scheme in ["tcp", "unix", "udp"] {
         let lines = daemon.run(scheme, &["status", "--json"], "").expect(0).lines();

@@ -25,7 +25,11 @@ pub fn journalled(config: &str) -> String {
 }
 
 fn launch(command: &mut Command, folder: &Folder) -> (Process, String) {
-    let mut process = Process::start(command.args(["serve", "-c", &folder.path("")]));
+    command.args(["serve", "-c", &folder.path("")]);
+    if !std::path::Path::new(&folder.path("a.toml")).exists() {
+        command.args(["--control", &folder.path("socket")]);
+    }
+    let mut process = Process::start(command);
     let log = process.said(" ready ");
     (process, log)
 }
@@ -56,6 +60,32 @@ impl Daemon {
         let folder = configure(config);
         files.iter().for_each(|(name, content)| drop(folder.write(name, content)));
         Self::start_in(folder, &mut harken(&[]))
+    }
+
+    /// With only the listeners in `config`, and a control socket, through which [`status`](Self::status)
+    /// and [`reload`](Self::reload) go. `prepare` may put files beside it.
+    pub fn guarded(config: &str, prepare: impl FnOnce(&Folder)) -> Self {
+        Self::guarded_by(harken(&[]), config, prepare)
+    }
+
+    pub fn guarded_by(mut command: Command, config: &str, prepare: impl FnOnce(&Folder)) -> Self {
+        let folder = Folder::new();
+        folder.write("b.toml", config);
+        prepare(&folder);
+        Self::start_in(folder, &mut command)
+    }
+
+    /// A connection over TCP that has logged in as a [`user`](super::user).
+    #[track_caller]
+    pub fn log_in(&self, name: &str) -> Wire {
+        let mut wire = self.connect();
+        assert_eq!(wire.ok(format!(r#"HELLO {{"user":"{name}","password":"{name}-secret"}}"#))["user"], name);
+        wire
+    }
+
+    /// A connection that may do everything.
+    pub fn control(&self) -> Wire {
+        Wire::open("unix", &self.folder.path("socket"))
     }
 
     /// `limits` are the options of one `ulimit`.
@@ -102,7 +132,7 @@ impl Daemon {
     #[track_caller]
     pub fn reload(&self, config: &str) -> Value {
         self.rewrite(config);
-        self.connect().ok("RELOAD")
+        self.control().ok("RELOAD")
     }
 
     pub fn stop(&mut self, signal: &str) -> Finished {
@@ -117,8 +147,12 @@ impl Daemon {
 
     /// The address or path of the last listener with this scheme.
     pub fn place(&self, scheme: &str) -> &str {
-        let (_, rest) = self.log.rsplit_once(&format!("url={scheme}://")).unwrap();
-        rest.split_once(" lane=").unwrap().0
+        self.places(scheme).last().unwrap()
+    }
+
+    pub fn places(&self, scheme: &str) -> impl Iterator<Item = &str> {
+        let starts: Vec<&str> = self.log.split(&format!("url={scheme}://")).skip(1).collect();
+        starts.into_iter().map(|rest| rest.split_once(" lane=").unwrap().0)
     }
 
     pub fn open(&self, scheme: &str) -> Wire {
@@ -167,7 +201,7 @@ impl Daemon {
 
     #[track_caller]
     pub fn status_when(&self, holds: impl Fn(&Value) -> bool) -> Value {
-        self.open("unix").status_when(holds)
+        self.control().status_when(holds)
     }
 
     /// Waits until the daemon has put `count` events and matches in its order.

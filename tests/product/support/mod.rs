@@ -1,6 +1,8 @@
 //! What the tests share.
 
+mod authority;
 mod daemon;
+mod endpoint;
 mod load;
 mod process;
 mod wire;
@@ -8,7 +10,9 @@ mod wire;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use authority::Authority;
 pub use daemon::{Daemon, journalled};
+pub use endpoint::Endpoint;
 pub use load::{Account, counted, numbered, numbers};
 pub use process::{Finished, Folder, Process, harken, run, run_with};
 pub use serde_json::{Value, json};
@@ -85,4 +89,22 @@ pub fn assert_says(text: &str, parts: &[&str]) {
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "no {part:?} in {text:?}");
+}
+
+/// A port that nothing had a moment ago, for a program that cannot say which it has chosen.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+#[track_caller]
+pub fn await_port(port: u16) {
+    wait_for("a server", || std::net::TcpStream::connect(("127.0.0.1", port)).ok());
+}
+
+/// A `[[user]]` whose password is its name and `-secret`.
+pub fn user(name: &str, grants: &str) -> String {
+    use argon2::PasswordHasher;
+    let cheap = argon2::Argon2::from(argon2::Params::new(8, 1, 1, None).unwrap());
+    let hash = cheap.hash_password_with_salt(format!("{name}-secret").as_bytes(), b"saltsalt").unwrap();
+    format!("[[user]]\nname = '{name}'\npassword_hash = '{hash}'\n{grants}\n")
 }

@@ -25,9 +25,16 @@ impl Folder {
         self.path(name)
     }
 
+    /// Waits until a file has `count` lines, and returns them.
+    #[track_caller]
+    pub fn lines(&self, name: &str, count: usize) -> Vec<Value> {
+        let enough = || Some(self.read(name)).filter(|text| text.lines().count() >= count);
+        wait_for(name, enough).lines().map(parse).collect()
+    }
+
     /// The whole lines that a file has so far.
-    fn read(&self, name: &str) -> String {
-        let bytes = std::fs::read(self.path(name)).unwrap();
+    pub fn read(&self, name: &str) -> String {
+        let bytes = std::fs::read(self.path(name)).unwrap_or_default();
         let end = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
         String::from_utf8_lossy(&bytes[..end]).into_owned()
     }
@@ -63,7 +70,10 @@ impl Finished {
 /// The binary, unaffected by the settings of whoever runs the tests.
 pub fn harken(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_harken"));
-    command.args(arguments).env_remove("HARKEN_SERVER").env_remove("HARKEN_LOG").env("TZ", "UTC0");
+    let is_setting =
+        |name: &String| name.starts_with("HARKEN_") || ["NOTIFY_SOCKET", "WATCHDOG_USEC"].contains(&&**name);
+    std::env::vars().map(|variable| variable.0).filter(is_setting).for_each(|name| _ = command.env_remove(name));
+    command.args(arguments).env("TZ", "UTC0");
     command
 }
 
@@ -114,8 +124,7 @@ impl Process {
 
     /// Waits until standard output has `count` lines, and returns them.
     pub fn lines(&self, count: usize) -> Vec<Value> {
-        let enough = || Some(self.output.read("out")).filter(|text| text.lines().count() >= count);
-        wait_for("output", enough).lines().map(parse).collect()
+        self.output.lines("out", count)
     }
 
     /// Waits until standard error has `part`, and returns all of it.

@@ -52,7 +52,8 @@ fn play_slice(bench: &mut Bench<Fields>, slice: &[Event], versions: Option<&[Rul
         }
         _ => {}
     }
-    let suppliers = Vec::from_iter(slice.iter().map(|event| Supplier { name: None, peer: Some(event.peer()) }));
+    let suppliers =
+        Vec::from_iter(slice.iter().map(|event| Supplier { peer: Some(event.peer()), ..Supplier::default() }));
     bench.submit(&Vec::from_iter(slice.iter().zip(&suppliers).map(|(event, from)| (event.arrival, event, from))));
 }
 
