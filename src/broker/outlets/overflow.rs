@@ -134,7 +134,8 @@ impl Outlets {
         if terms.options.overflow == Overflow::Disconnect {
             connection.condemn(CloseReason::Overflow);
         }
-        if let Some(times) = LOSS.admit() {
+        // A crash has been logged at the start.
+        if let Some(times) = (reason != GapReason::Crash).then(|| LOSS.admit()).flatten() {
             tracing::warn!(connection = connection.id, subscription = ?id, reason = %serde_json::json!(reason), times, "a consumer is losing events");
         }
     }
