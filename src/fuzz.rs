@@ -10,11 +10,12 @@ use crate::config::SourceFile;
 use crate::engine::{Filter, Machine, Router, definition};
 use crate::event::codec::Decoder;
 use crate::event::syslog::{SyslogParser, Years};
-use crate::event::{Context, EventBuffer, EventLimits, Timestamp, Value};
+use crate::event::{Context, EventBuffer, EventLimits, Micros, Timestamp, Value};
 use crate::expr::{self, Bindings, List, MatchBindings, Subject, Template, Vocabulary};
 use crate::ingest::files::{EventReader, Format};
 use crate::ingest::{Framing, frames};
 use crate::protocol::{Address, Command};
+use crate::repair::Stream;
 
 const SAMPLE_EVENT: &str = r#"{"a":[1,"a"],"b":{"a":2.5},"c":"10.0.0.1"}"#;
 
@@ -54,6 +55,23 @@ fn assert_same(found: &Value<'_>, expected: &serde_json::Value) {
             }
         }
         _ => panic!("{found:?} is not {expected}"),
+    }
+}
+
+/// Any frame of a link is read or refused.
+#[cfg(feature = "daemon")]
+pub fn link(data: &[u8]) {
+    crate::federation::fuzz(data);
+}
+
+/// Whatever datagrams a reliable session is sent, it holds little and sends only short ones.
+pub fn session(data: &[u8]) {
+    let (mut stream, mut now) = (Stream::new(0, Micros(0)), Micros(0));
+    for body in data.split(|&byte| byte == b'\n') {
+        stream.write(&vec![0; stream.room().min(5000)]);
+        stream.receive(&[&[0xff, 1, 0, 0, 0, 0, 0, 0, 0, 0], body].concat(), now);
+        now = stream.transmit(now, |datagram| assert!(datagram.len() <= 1232)).min(now.plus(Micros(20_000)));
+        assert!(stream.held_bytes() < 3 << 20);
     }
 }
 
@@ -332,6 +350,8 @@ mod tests {
             super::journal(&data);
             super::snapshot(&data);
             super::cluster(&data);
+            super::link(&data);
+            super::session(&data);
         }
 
         #[test]

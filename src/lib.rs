@@ -54,6 +54,8 @@ mod doors;
 mod engine;
 mod event;
 mod expr;
+#[cfg(feature = "daemon")]
+mod federation;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod ingest;
@@ -61,6 +63,7 @@ mod ingest;
 mod journal;
 mod offline;
 mod protocol;
+mod repair;
 mod sys;
 #[cfg(test)]
 mod testing;

@@ -14,9 +14,10 @@ pub(crate) struct User {
     /// For these two, `None` is nothing at all.
     pub(crate) publish: Option<Expr>,
     pub(crate) subscribe: Option<Sight>,
-    /// `None` for only that of its listener.
+    /// `None` for only that of its listener or, if it may link, all.
     pub(crate) lanes: Option<Vec<String>>,
     pub(crate) is_admin: bool,
+    pub(crate) may_link: bool,
     /// Without `admin`, its suppliers are shown what is wanted only as far as it goes by these.
     pub(crate) interest: Vec<Field>,
     pub(crate) quotas: Quotas,

@@ -60,7 +60,7 @@ impl Connection {
 }
 
 /// An event of the type `harken.KIND`, with the fields of `parts` that are not null.
-fn compose(kind: &str, time: Timestamp, parts: impl IntoIterator<Item = Value>) -> String {
+pub(super) fn compose(kind: &str, time: Timestamp, parts: impl IntoIterator<Item = Value>) -> String {
     let own = json!({"type": format!("harken.{kind}"), "time": String::from_utf8_lossy(&time.text())});
     let tables =
         [own].into_iter().chain(parts).filter_map(|part| if let Value::Object(own) = part { Some(own) } else { None });

@@ -26,6 +26,8 @@ pub(crate) enum Drawer {
     Stakes,
     /// By the `seq` after which it came into force: a `[journal] where`.
     Eras,
+    /// What links have brought, and what other sites want.
+    Links,
 }
 
 /// What a drawer holds. A copy costs nothing, and stays as it is.
@@ -55,7 +57,7 @@ pub(super) struct Cabinet {
 }
 
 impl Drawer {
-    const ALL: [Self; 4] = [Self::Retained, Self::Sessions, Self::Stakes, Self::Eras];
+    const ALL: [Self; 5] = [Self::Retained, Self::Sessions, Self::Stakes, Self::Eras, Self::Links];
 
     fn word(self) -> &'static str {
         match self {
@@ -63,6 +65,7 @@ impl Drawer {
             Self::Sessions => "sessions",
             Self::Stakes => "stakes",
             Self::Eras => "eras",
+            Self::Links => "links",
         }
     }
 

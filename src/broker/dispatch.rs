@@ -36,6 +36,8 @@ pub(super) struct Dispatch<'a> {
     now: Moment,
     /// Most slices cause no match that anyone wants, and become a batch without being copied.
     is_copying: bool,
+    /// How many of the supplier's events it has had.
+    supplied: u8,
 }
 
 impl<'a> Dispatch<'a> {
@@ -47,7 +49,7 @@ impl<'a> Dispatch<'a> {
         origin: (&'a Arc<Supplier>, Pace),
         now: Moment,
     ) -> Self {
-        Self { broker, draft, interests, recipients, origin, now, is_copying: false }
+        Self { broker, draft, interests, recipients, origin, now, is_copying: false, supplied: 0 }
     }
 
     /// `slice` has the supplier's events, which are published in its order.
@@ -73,7 +75,8 @@ impl<'a> Dispatch<'a> {
             self.draft.left_out |= 1 << self.draft.records.len();
         }
         let Context { seq, time, lane, .. } = event.context;
-        self.draft.records.push(Record { seq, time, lane, source, end: 0 });
+        self.draft.records.push(Record { place: self.supplied, ..Record::new(seq, time, lane, source) });
+        self.supplied += u8::from(!is_match);
         if self.is_copying {
             self.draft.events.push_scanned(event.json);
             self.flush_if_full();

@@ -45,6 +45,7 @@ pub(crate) struct Hub {
     pub(crate) lane: LaneId,
     phase: tokio::sync::watch::Sender<Phase>,
     listeners: Rc<()>,
+    carriers: Rc<()>,
     state: RefCell<State>,
     pub(super) meter: RefCell<Meter>,
     pub(super) lending: RefCell<Lending>,
@@ -86,10 +87,10 @@ impl Hub {
             armed: None,
         };
         let (lane, phase) = (broker.lane_of(worker), tokio::sync::watch::Sender::new(Phase::Running));
-        let (listeners, meter, doors) = Default::default();
+        let (listeners, carriers, meter, doors) = Default::default();
         let sampler = RefCell::new(Sampler::new(broker.limits.catalogue_bytes));
         let (state, lending) = (RefCell::new(state), RefCell::new(Lending::new(&broker, lane)));
-        Rc::new(Self { broker, worker, lane, phase, listeners, state, meter, lending, doors, sampler })
+        Rc::new(Self { broker, worker, lane, phase, listeners, carriers, state, meter, lending, doors, sampler })
     }
 
     pub(super) fn shared(&self) -> &Worker {
@@ -273,7 +274,13 @@ impl Hub {
     }
 
     pub(crate) fn connections(&self) -> usize {
-        self.peek(|state| state.outlets.connections.len())
+        Rc::strong_count(&self.carriers) - 1 + self.peek(|state| state.outlets.connections.len())
+    }
+
+    /// Counts among the [`connections`](Self::connections) something that carries the last bytes of one, until the
+    /// token is dropped.
+    pub(crate) fn carrying(&self) -> Rc<()> {
+        self.carriers.clone()
     }
 
     /// Counts a listener among the [`readers`](Self::readers) until the token is dropped.

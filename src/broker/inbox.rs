@@ -9,6 +9,7 @@ use super::hosting::Transfer;
 use super::hub::{Hub, State};
 use super::record::{Pace, Parcel};
 use crate::event::{LaneId, Micros, Moment, Seq};
+use crate::protocol::Gap;
 
 /// Small, because an urgent event waits behind whatever else its lane has asked for.
 const HOLD_BYTES: usize = 1 << 20;
@@ -22,6 +23,8 @@ pub(super) enum Handed {
         last: Seq,
         count: u64,
     },
+    /// Every subscription may have lost events before they came here.
+    Gap(Gap),
     /// A reload, which took effect after this event, at this moment.
     Edition(Arc<Edition>, Seq, Moment),
     /// A cluster's log has been out for this long, after this event and until this moment.
@@ -40,6 +43,7 @@ impl Handed {
         match *self {
             Self::Parcel(ref parcel) => Some(Self::Parcel(parcel.clone())),
             Self::Missed { first, last, count } => Some(Self::Missed { first, last, count }),
+            Self::Gap(gap) => Some(Self::Gap(gap)),
             Self::Edition(ref edition, seq, now) => Some(Self::Edition(edition.clone(), seq, now)),
             Self::Outage(length, seq, now) => Some(Self::Outage(length, seq, now)),
             Self::Transfer(_) | Self::Step(_) => None,
@@ -133,7 +137,7 @@ mod tests {
     fn parcel(seq: u64, pace: Pace) -> Arc<Parcel> {
         let mut events = EventBuffer::default();
         events.push(b"{}", EventLimits::default()).unwrap();
-        let record = Record { seq: Seq(seq), time: Timestamp(0), lane: NORMAL, source: Source::Suppliers, end: 0 };
+        let record = Record::new(Seq(seq), Timestamp(0), NORMAL, Source::Suppliers);
         Arc::new(Parcel::new(
             &mut events,
             [record].into_iter(),

@@ -56,7 +56,8 @@ impl Inlet {
     /// Takes the address, the user and the lane that its pass has now.
     pub(super) fn follow_pass(&mut self, broker: &Broker) {
         let (peer, user) = (self.pass.peer().map(|peer| peer.to_string()), self.pass.user().map(str::to_owned));
-        self.supplier = Arc::new(Supplier { name: self.supplier.name.clone(), peer, user, ..*self.supplier });
+        self.supplier =
+            Arc::new(Supplier { name: self.supplier.name.clone(), peer, user, origin: None, ..*self.supplier });
         self.lane = self.pass.lane(broker);
     }
 
@@ -208,6 +209,9 @@ impl Inlet {
                     self.renew(&hub.broker, &edition);
                     for (position, refusal) in intake.redo(self.pass.permit(), &self.arrival(hub)).iter().rev() {
                         self.log_rejection(&refusal.message);
+                        if let Some(origin) = &mut Arc::make_mut(&mut self.supplier).origin {
+                            Arc::make_mut(origin).trail.seqs.remove(*position);
+                        }
                         if let Some(Rider { kept, .. }) = &mut rider {
                             *kept ^= positions(*kept).nth(*position).map_or(0, |original| 1 << original);
                         }

@@ -83,7 +83,7 @@ impl Charge {
         &self.memory
     }
 
-    pub(super) fn resize(&mut self, bytes: usize) {
+    pub(crate) fn resize(&mut self, bytes: usize) {
         if bytes != self.bytes {
             // Wraps round to a subtraction when the charge shrinks.
             self.memory.charged.fetch_add(bytes.wrapping_sub(self.bytes), Relaxed);

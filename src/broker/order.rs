@@ -229,9 +229,14 @@ impl Broker {
     }
 
     fn prepare(&self, submission: &mut Submission<'_>, lane: LaneId) -> Arc<Parcel> {
-        let record = Record { seq: Seq(0), time: Timestamp(0), lane, source: Source::Suppliers, end: 0 };
+        let record = Record::new(Seq(0), Timestamp(0), lane, Source::Suppliers);
         let origin = (submission.supplier, submission.pace, Moment::default());
-        Arc::new(Parcel::new(submission.events, std::iter::repeat(record), origin, &self.memory))
+        Arc::new(Parcel::new(
+            submission.events,
+            (0..=u8::MAX).map(|place| Record { place, ..record }),
+            origin,
+            &self.memory,
+        ))
     }
 
     pub(super) fn hand(&self, parcel: &Arc<Parcel>, recipients: &Recipients) {
@@ -355,17 +360,25 @@ impl Broker {
 
     /// In a cluster, every node must do the same.
     pub(super) fn announce_here(&self, maker: RuleId, json: &[u8], lane: LaneId) {
-        let (nobody, mut scanned) = (Arc::default(), EventBuffer::default());
+        self.visit(|order, now, recipients| self.announce_in((order, now, recipients), maker, json, lane));
+    }
+
+    pub(super) fn announce_in(
+        &self,
+        (order, now, recipients): (&mut Order, Moment, &mut Recipients),
+        maker: RuleId,
+        json: &[u8],
+        lane: LaneId,
+    ) {
+        let (nobody, mut scanned, mut no_slice) = (Arc::default(), EventBuffer::default(), EventBuffer::default());
         scanned.push(json, EventLimits::NONE).expect("the daemon writes valid JSON");
-        self.visit(|order, now, recipients| {
-            let (state, mut no_slice) = ((&mut order.draft, &order.interests), EventBuffer::default());
-            let mut dispatch = Dispatch::new(self, state, recipients, (&nobody, Pace::Free), now);
-            order
-                .machine
-                .announce((scanned.get(0), maker, lane), now, &mut |published| dispatch.take(&published, &no_slice));
-            dispatch.finish(&mut no_slice);
-            self.record(order, Visit { now, lane: None, pace: Pace::Free, taken: None });
-        });
+        let state = (&mut order.draft, &order.interests);
+        let mut dispatch = Dispatch::new(self, state, recipients, (&nobody, Pace::Free), now);
+        order
+            .machine
+            .announce((scanned.get(0), maker, lane), now, &mut |published| dispatch.take(&published, &no_slice));
+        dispatch.finish(&mut no_slice);
+        self.record(order, Visit { now, lane: None, pace: Pace::Free, taken: None });
     }
 
     /// Does `work` in the ordered section, then wakes the threads that it has handed something.

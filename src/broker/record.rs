@@ -41,6 +41,8 @@ pub(super) struct Record {
     pub(super) source: Source,
     /// Where its text ends. It begins where the one before ends.
     pub(super) end: u32,
+    /// Among the events of its supplier's slice.
+    pub(super) place: u8,
 }
 
 /// What `overflow = "latest"` tells events apart by.
@@ -91,8 +93,33 @@ pub(crate) struct Delivery<'a> {
     pub(crate) lane: LaneId,
     pub(crate) supplier: &'a Supplier,
     pub(crate) json: &'a [u8],
+    record: &'a Record,
     /// In its batch.
     position: usize,
+}
+
+impl Record {
+    /// Its `end` is filled in once it is in a batch.
+    #[inline]
+    pub(super) fn new(seq: Seq, time: Timestamp, lane: LaneId, source: Source) -> Self {
+        Self { seq, time, lane, source, end: 0, place: 0 }
+    }
+}
+
+impl Delivery<'_> {
+    pub(crate) fn is_match(&self) -> bool {
+        self.record.source != Source::Suppliers
+    }
+
+    /// Its `seq` at the site where it began.
+    #[inline]
+    pub(crate) fn original_seq(&self) -> Seq {
+        self.supplier
+            .trail()
+            .and_then(|trail| trail.seqs.get(usize::from(self.record.place)))
+            .copied()
+            .unwrap_or(self.seq)
+    }
 }
 
 impl Batch {
@@ -226,6 +253,7 @@ impl Run {
                 lane,
                 supplier: self.batch.supplier(record),
                 json: self.batch.text(position),
+                record,
                 position,
             }
         })
@@ -235,6 +263,12 @@ impl Run {
     #[inline]
     pub(crate) fn only(&self, delivery: &Delivery<'_>) -> Self {
         Self { batch: self.batch.clone(), mask: 1 << delivery.position }
+    }
+
+    /// That of the events which are no matches, and of those that have brought the matches about.
+    #[inline]
+    pub(crate) fn supplier(&self) -> &Supplier {
+        &self.batch.supplier
     }
 
     /// That of the whole batch, in which each delivery's `json` lies.

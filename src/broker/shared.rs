@@ -23,7 +23,7 @@ use super::replica::Replica;
 use super::storage::{Beginning, Storage};
 use super::streams::Streams;
 use super::timing::Account;
-use super::{Chore, Drawer, Hub};
+use super::{Chore, Drawer, Hub, LinkCounters};
 use crate::auth::Porter;
 use crate::config::{Config, Lanes, Limits};
 use crate::engine::Bounds;
@@ -103,6 +103,11 @@ pub(crate) struct Broker {
     /// In the order of the configuration.
     pub(crate) actions: PriorityMutex<Vec<ActionCounters>>,
     pub(crate) porter: Porter,
+    /// The configured ones first.
+    pub(crate) links: PriorityMutex<Vec<LinkCounters>>,
+    pub(super) is_linked: AtomicBool,
+    /// What other sites call this one.
+    pub(crate) site: String,
     pub(super) watch: Stopwatch,
     /// From then on no lane rests.
     pub(crate) is_stopping: AtomicBool,
@@ -200,6 +205,9 @@ impl Broker {
             listeners,
             actions: PriorityMutex::new(Vec::new()),
             porter: Porter::default(),
+            links: PriorityMutex::new(Vec::new()),
+            is_linked: AtomicBool::new(config.links.iter().any(|link| link.terms.direction.pulls())),
+            site: config.site(),
             watch,
             is_stopping: AtomicBool::new(false),
             order: PriorityMutex::new(order),
@@ -295,6 +303,11 @@ impl Broker {
     /// Why [`admit`](Self::admit) refuses.
     pub(crate) fn too_many_connections(&self) -> String {
         format!("there are already {} connections (limits.connections)", self.limits.connections)
+    }
+
+    /// For memory that a door or a link bounds by itself. It is empty until it is resized.
+    pub(crate) fn charge(&self) -> Charge {
+        self.memory.charge(0)
     }
 
     /// Counts `bytes` against `limits.memory`. `None` if memory is short.

@@ -200,6 +200,7 @@ impl Broker {
         let subscriptions = self.with_guests_state(subscriptions).await;
         let rules = if is_whole { self.rules_status() } else { Vec::new() };
         let actions = if is_whole { self.actions.lock().clone() } else { Vec::new() };
+        let links = if is_whole { self.links.lock().clone() } else { Vec::new() };
         let (seq, longest_stall) = {
             let order = self.order.lock();
             (order.machine.seq(), order.longest_stall)
@@ -229,6 +230,8 @@ impl Broker {
             lanes,
             rules,
             actions: actions.iter().map(|counters| counters.lock().clone()).collect(),
+            site: self.site.clone(),
+            links: links.iter().map(|counters| counters.lock().clone()).collect(),
             connections,
             subscriptions,
             truncated: more_connections || more_subscriptions,

@@ -21,6 +21,7 @@ pub(super) fn broker(config: &str) -> Arc<Broker> {
 /// Empty events, each with its `seq` and the microsecond at which it arrived.
 pub(super) fn run_of(events: impl IntoIterator<Item = (u64, i64)>, memory: &Arc<Memory>) -> Run {
     let record = |((seq, time), count): ((u64, i64), u32)| Record {
+        place: 0,
         seq: Seq(seq),
         time: Timestamp(time),
         lane: NORMAL,

@@ -14,6 +14,7 @@ use crate::{Client, Message, Subscription};
 
 /// The most events on their way at once, so that no queue overflows.
 const IN_FLIGHT: u64 = 20_000;
+const IN_FLIGHT_BYTES: u64 = 16 << 20;
 /// Consumers tell the supplier how far they are after this many events.
 const REPORT_EVERY: u64 = 1000;
 const STALL: Duration = Duration::from_secs(10);
@@ -94,8 +95,7 @@ impl Load {
 
     async fn throughput(self: &Arc<Self>, events: u64, consumers: u16) -> Result<Duration, Exit> {
         let mut supplier = self.remote.connect_supplier().await?;
-        let budget_bytes = if supplier.is_udp() { 32 << 10 } else { 16 << 20 };
-        let window = IN_FLIGHT.min(budget_bytes / self.event.len() as u64).max(1);
+        let window = IN_FLIGHT.min(IN_FLIGHT_BYTES / self.event.len() as u64).max(1);
         let step = REPORT_EVERY.min(window.div_ceil(2));
         let mut followers = Vec::new();
         for _ in 0..consumers {

@@ -81,6 +81,12 @@ pub(super) fn warnings(status: &Status) -> String {
         let notes = [lane.warning.clone(), blocked, missed, over_rate].into_iter().flatten();
         notes.map(|note| format!("lane {}: {note}", lane.name))
     });
+    let of_links = status.links.iter().flat_map(|link| {
+        let looped = Some(link.traffic.looped).filter(|&count| count > 0);
+        let looped =
+            looped.map(|count| format!("{count} matches were not sent, since rules feed each other across sites"));
+        link.error.clone().into_iter().chain(looped).map(|note| format!("link {}: {note}", link.label()))
+    });
     let fault = status.journal.as_ref().and_then(|journal| journal.fault.clone());
     status
         .warning
@@ -88,6 +94,7 @@ pub(super) fn warnings(status: &Status) -> String {
         .into_iter()
         .chain(fault)
         .chain(status.cluster.iter().flat_map(cluster_warnings))
+        .chain(of_links)
         .chain(of_lanes)
         .map(|note| format!("warning: {}\n", printable(&note)))
         .collect()

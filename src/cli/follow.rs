@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use std::time::Duration;
 
 use super::{Exit, Outcome, Remote, printable, say};
-use crate::client::{DATAGRAMS_LOST, DISCONNECTED, RECONNECT, RECONNECTED, RESTART};
+use crate::client::{DISCONNECTED, RECONNECT, RECONNECTED, RESTART};
 use crate::event::text::counted;
 use crate::{Client, ClientError, Gap, Message, Notice, Subscribed, Subscription};
 
@@ -124,7 +124,6 @@ impl Follower {
 
 fn tell(Notice { code, message, .. }: &Notice) -> String {
     match (code.as_str(), printable(message)) {
-        (DISCONNECTED, cause) if cause == DATAGRAMS_LOST => format!("{cause}; asking for them again"),
         (DISCONNECTED, cause) => format!("{cause}; reconnecting"),
         (RECONNECTED, outcome) => format!("reconnected; {outcome}"),
         (_, message) => format!("warning: {message}"),

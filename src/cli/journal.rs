@@ -163,8 +163,13 @@ impl Export {
         for event in wanted.filter(|event| event.seq > after) {
             if self.envelope {
                 let supplier = event.group.maker.map_or(&supplier, |_| Supplier::NOBODY);
-                let extras =
-                    Extras { n: None, is_late: false, is_repeat: false, meta: Some((supplier, event.group.lane)) };
+                let extras = Extras {
+                    n: None,
+                    is_late: false,
+                    is_repeat: false,
+                    origin: supplier.origin(),
+                    meta: Some((supplier, event.group.lane)),
+                };
                 envelope.write_with(out, event.seq, event.group.time, extras, event.json);
             } else {
                 out.extend_from_slice(event.json);

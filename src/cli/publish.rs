@@ -20,8 +20,6 @@ use crate::{Acks, Client, ClientError, ClientOptions};
 const QUEUED_CHUNKS: usize = 16;
 /// Events between two `SYNC`s, whose places are kept in case the daemon rejects them.
 const WINDOW_EVENTS: usize = 50_000;
-/// Over UDP, the bytes between two `SYNC`s: few enough for a socket buffer of the usual size.
-const UDP_WINDOW_BYTES: usize = 32 << 10;
 const IDLE_SYNC: Duration = Duration::from_secs(10);
 /// With `--rate`, the most lost time that is made up for. The daemon allows a good deal more.
 const CATCH_UP: Duration = Duration::from_millis(10);
@@ -112,7 +110,6 @@ struct Sender {
     pace: Option<(Duration, Instant)>,
     /// Of the events since the last `SYNC`.
     places: Vec<Place>,
-    bytes: usize,
     /// How many came before those, and what became of them.
     confirmed: u64,
     accepted: u64,
@@ -153,9 +150,7 @@ impl Sender {
         self.pace = self.pace.map(|(gap, due)| (gap, due.max(Instant::now() - CATCH_UP) + gap));
         self.client.publish_valid(&json).await.map_err(|error| self.interrupted(&error))?;
         self.places.push(place);
-        self.bytes += json.len();
-        let is_full = self.places.len() >= WINDOW_EVENTS || (self.client.is_udp() && self.bytes >= UDP_WINDOW_BYTES);
-        if is_full { self.sync().await } else { Ok(()) }
+        if self.places.len() >= WINDOW_EVENTS { self.sync().await } else { Ok(()) }
     }
 
     async fn wait_for_turn(&mut self) -> Outcome {
@@ -175,15 +170,13 @@ impl Sender {
         let synced = self.client.sync().await.map_err(|error| self.interrupted(&error))?;
         for rejection in &synced.rejections {
             let index = rejection.event.checked_sub(self.confirmed + 1).and_then(|index| usize::try_from(index).ok());
-            // Once a datagram is lost, the daemon counts lines differently.
-            let is_exact = synced.accepted + synced.rejected == self.confirmed + self.places.len() as u64;
-            match index.and_then(|index| self.places.get(index)).filter(|_| is_exact) {
+            match index.and_then(|index| self.places.get(index)) {
                 Some(place) => say(format!("{place}: {}", rejection.message)),
                 None => say(format!("an event was rejected: {}", rejection.message)),
             }
         }
         self.confirmed += self.places.drain(..).count() as u64;
-        (self.accepted, self.rejected, self.bytes) = (synced.accepted, synced.rejected, 0);
+        (self.accepted, self.rejected) = (synced.accepted, synced.rejected);
         Ok(())
     }
 
@@ -220,7 +213,7 @@ impl Sender {
             }
             self.send_outputs().await?;
             if sync_due <= Instant::now() {
-                // Reports rejections while input is slow, and keeps a UDP session open.
+                // Reports rejections while input is slow.
                 self.sync().await?;
                 sync_due = Instant::now() + IDLE_SYNC;
             } else if received.is_empty() || self.may_keep_back {
@@ -266,7 +259,6 @@ impl Publish {
             client,
             pace,
             places: Vec::new(),
-            bytes: 0,
             confirmed: 0,
             accepted: 0,
             rejected: 0,

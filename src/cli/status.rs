@@ -8,7 +8,7 @@ use super::figures::{headline, optional, percent, size, warnings};
 use super::table::table;
 use super::{Exit, Outcome, Remote, printable};
 use crate::engine::StateCounters;
-use crate::protocol::status::{self, LaneStatus, Traffic};
+use crate::protocol::status::{self, LaneStatus, LinkTraffic, Traffic};
 
 /// The most rows of connections, and of subscriptions, in the table.
 const ROWS: usize = 20;
@@ -84,6 +84,15 @@ fn report(status: &status::Status) -> String {
         [&[action.name.clone(), action.kind.clone()][..], &counts].concat()
     });
     out += &table(&[&["action", "kind", "done", "failed", "retries", "in hand"]], |column| column < 2, actions);
+    let links = status.links.iter().map(|link| {
+        let LinkTraffic { sent, received, duplicates, rejected, gaps, .. } = link.traffic;
+        let site = optional(link.site.as_ref(), String::clone);
+        let words = [link.label(), site, link.direction.word().into(), if link.up { "up" } else { "down" }.into()];
+        [&words[..], &[sent, received, duplicates, rejected, gaps].map(|count| count.to_string())].concat()
+    });
+    let counts = ["sent", "received", "duplicates", "rejected", "gaps"];
+    out += &table(&[&["link", "site", "direction", "is"], &counts], |column| column < 4, links);
+
     let connections = status.connections.iter().take(ROWS).map(|connection| {
         let [name, user, peer] =
             [&connection.name, &connection.user, &connection.peer].map(|known| optional(known.as_ref(), String::clone));

@@ -22,9 +22,6 @@ fn check(address: &Address, options: &ClientOptions) -> Result<(), String> {
         Transport::Tcp | Transport::Udp if has_certificates => {
             Err(format!("certificates were given, and {address} has no TLS; use tls://"))
         }
-        Transport::Udp if options.quenches => {
-            Err(format!("{address} can lose a new filter, so a client cannot quench there; use tcp://"))
-        }
         _ => Ok(()),
     }
 }
@@ -46,9 +43,6 @@ impl Addresses {
     pub(super) fn parse(urls: &str, options: &ClientOptions) -> Result<Self, ClientError> {
         let read = |url: &String| url.parse().and_then(|address| check(&address, options).map(|()| address));
         let all: Arc<[Address]> = split(urls).iter().map(read).collect::<Result<_, _>>().map_err(ClientError::Url)?;
-        if all.iter().any(|address| (address.transport == Transport::Udp) != (all[0].transport == Transport::Udp)) {
-            return Err(ClientError::Url("udp:// cannot stand in for a stream, nor a stream for it".to_owned()));
-        }
         Ok(Self { all, at: 0 })
     }
 

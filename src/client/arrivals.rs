@@ -1,12 +1,9 @@
-//! Messages that the program has yet to take. Over UDP, datagrams that never came become gaps.
+//! Messages that the program has yet to take.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-
-use hashbrown::HashMap;
 
 use super::bookmarks::{Bookmark, Bookmarks};
-use super::{ClientError, Delivery, Gap, Message};
+use super::{ClientError, Message};
 
 /// What may pile up while the program waits for something else.
 const MAX_UNREAD_BYTES: usize = 256 << 20;
@@ -15,17 +12,8 @@ const MAX_UNREAD_BYTES: usize = 256 << 20;
 pub(super) struct Arrivals {
     messages: VecDeque<Message>,
     bytes: usize,
-    /// For each UDP subscription.
-    positions: HashMap<Arc<str>, Position>,
     /// For a client that resumes.
     pub(super) bookmarks: Option<Box<Bookmarks>>,
-}
-
-/// How many events a consumer has heard of.
-#[derive(Default)]
-struct Position {
-    delivered: u64,
-    lost: u64,
 }
 
 impl Arrivals {
@@ -37,62 +25,9 @@ impl Arrivals {
         self.messages.pop_front().inspect(|message| self.bytes -= message.bytes())
     }
 
-    pub(super) fn track(&mut self, id: &str) {
-        self.positions.entry(id.into()).or_default();
-    }
-
-    pub(super) fn forget(&mut self, id: &str) {
-        self.positions.remove(id);
-    }
-
-    pub(super) fn tracked(&self) -> Vec<Arc<str>> {
-        self.positions.keys().cloned().collect()
-    }
-
-    pub(super) fn deliver(&mut self, delivery: Delivery, n: Option<u64>) -> Result<(), ClientError> {
-        if let Some(n) = n {
-            let position = self.positions.entry(delivery.sub.clone()).or_default();
-            // A datagram that was overtaken is in a gap already.
-            let Some(missed) = n.checked_sub(position.delivered + 1) else { return Ok(()) };
-            position.delivered = n;
-            self.note_missed(&delivery.sub, missed);
-        }
-        self.push(Message::Delivery(delivery));
-        self.check_room()
-    }
-
-    pub(super) fn announce(&mut self, gap: Gap) -> Result<(), ClientError> {
-        if let Some(position) = self.positions.get_mut(&gap.sub) {
-            position.lost += gap.lost.unwrap_or(0);
-        }
-        self.push(Message::Gap(gap));
-        self.check_room()
-    }
-
     pub(super) fn tell(&mut self, message: Message) -> Result<(), ClientError> {
         self.push(message);
         self.check_room()
-    }
-
-    /// The daemon has sent `delivered` events in all, and has announced `lost` in gaps.
-    pub(super) fn reconcile(&mut self, sub: &Arc<str>, delivered: u64, lost: u64) -> Result<(), ClientError> {
-        if let Some(position) = self.positions.get_mut(sub) {
-            let missed = delivered.saturating_sub(position.delivered) + lost.saturating_sub(position.lost);
-            *position = Position { delivered: delivered.max(position.delivered), lost: lost.max(position.lost) };
-            self.note_missed(sub, missed);
-        }
-        self.check_room()
-    }
-
-    fn note_missed(&mut self, sub: &Arc<str>, missed: u64) {
-        if missed > 0 {
-            self.push(Message::Gap(Gap {
-                sub: sub.clone(),
-                lost: Some(missed),
-                seqs: None,
-                reason: "network".to_owned(),
-            }));
-        }
     }
 
     pub(super) fn bookmark(&mut self, id: &str) -> Option<&mut Bookmark> {

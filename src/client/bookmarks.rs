@@ -27,8 +27,6 @@ pub(super) struct Bookmarks {
     marks: IndexMap<Arc<str>, Bookmark>,
     /// What has been asked for and not yet granted, by id.
     asked: HashMap<String, Keys>,
-    /// A durable or a group has lost a datagram, and needs a new connection.
-    pub(super) is_torn: bool,
     /// Some durable may have an acknowledgement to send.
     may_owe: bool,
 }
@@ -186,7 +184,7 @@ impl Bookmarks {
     pub(super) fn lapsed(&self) -> Self {
         let mut marks = self.marks.clone();
         marks.values_mut().for_each(|mark| mark.is_lapsed = true);
-        Self { marks, asked: self.asked.clone(), is_torn: false, may_owe: true }
+        Self { marks, asked: self.asked.clone(), may_owe: true }
     }
 
     /// Takes over what the program has acknowledged while a new connection was being made.
@@ -252,11 +250,7 @@ impl Bookmarks {
                 false
             }
             Message::Gap(Gap { seqs: Some(seqs), .. }) => mark.reach(*seqs.end()),
-            Message::Gap(_) => {
-                mark.is_torn = mark.is_named();
-                self.is_torn |= mark.is_torn;
-                !mark.is_torn
-            }
+            Message::Gap(_) => true,
             Message::Batch(batch) => {
                 let count = mark.passed - std::mem::replace(&mut mark.batched, mark.passed);
                 std::mem::replace(&mut batch.count, count) == 0 || count > 0

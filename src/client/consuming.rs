@@ -12,9 +12,6 @@ use crate::Event;
 use crate::catalogue::{Listing, Query};
 use crate::protocol::{Got, Members};
 
-/// Over UDP a longer wait would look like a lost command.
-const UDP_WAIT: Duration = Duration::from_millis(250);
-
 #[derive(Deserialize)]
 struct Pulled {
     count: u64,
@@ -52,7 +49,7 @@ impl Client {
             return self.mend().await.map(|()| 0);
         }
         // A node that has failed must not pass for one that has nothing.
-        let longest = if self.is_udp() { UDP_WAIT } else { self.vigil.as_ref().map_or(wait, |_| QUIET) };
+        let longest = self.vigil.as_ref().map_or(wait, |_| QUIET);
         let began = Instant::now();
         loop {
             let left = wait.saturating_sub(began.elapsed());

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::addresses::Addresses;
 use super::bookmarks::Bookmarks;
-use super::channel::Channel;
-use super::incoming::COOKIE;
+use super::channel::{Bare, Channel};
 use super::link::Link;
 use super::quench::Quench;
 use super::resending::{Outbox, new_stream};
 use super::vigil::{self, Vigil};
 use super::watch::Watch;
-use super::{Client, ClientError, ClientOptions, KEEP_ALIVE, Pipe};
-use crate::protocol::{Greeting, PADDED_HELLO_BYTES};
+use super::{Client, ClientError, ClientOptions, Pipe};
+use crate::protocol::Greeting;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_millis(20);
@@ -126,6 +126,18 @@ impl Client {
         Ok(client)
     }
 
+    /// Sends a command after which the connection no longer has lines.
+    pub(crate) async fn leave_lines<T: DeserializeOwned>(
+        mut self,
+        verb: &str,
+        arguments: &str,
+    ) -> Result<(T, Bare), ClientError> {
+        self.vigil = None;
+        let reply = timeout(CONNECT_TIMEOUT, self.ask(verb, arguments)).await.map_err(|_| timed_out())??;
+        let Link::Socket(channel) = self.channel else { return Err(ClientError::Closed) };
+        Ok((reply, channel.into_bare()?))
+    }
+
     /// Greets a daemon in this process.
     pub(crate) async fn over(pipe: Pipe, options: &ClientOptions) -> Result<Self, ClientError> {
         Self::greet(Link::Pipe(pipe), None, options).await
@@ -144,7 +156,7 @@ impl Client {
     async fn greet(channel: Link, addresses: Option<&Addresses>, options: &ClientOptions) -> Result<Self, ClientError> {
         let (parser, command_lines, arrivals, rejections) = Default::default();
         let mut client = Self {
-            vigil: addresses.filter(|all| all.len() > 1 && !channel.is_udp()).map(|_| Vigil::new()),
+            vigil: addresses.filter(|all| all.len() > 1).map(|_| Vigil::new()),
             channel,
             addresses: addresses.cloned(),
             options: options.clone(),
@@ -156,7 +168,7 @@ impl Client {
             unanswered: 0,
             arrivals,
             rejections,
-            keep_alive: (Instant::now() + KEEP_ALIVE, 0),
+
             ids_chosen: 0,
             outbox: None,
             has_subscribed: false,
@@ -169,12 +181,6 @@ impl Client {
         // JSON has no infinity, and `null` would be no rate at all.
         options.rate.inspect(|&rate| hello["rate"] = json!(if rate.is_finite() { rate } else { f64::MAX }));
         options.deadline.inspect(|deadline| hello["deadline"] = json!(format!("{}us", deadline.as_micros())));
-        if client.is_udp() {
-            let reply: serde_json::Value = client.request("HELLO", &" ".repeat(PADDED_HELLO_BYTES), COOKIE).await?;
-            hello["cookie"] = reply["cookie"].clone();
-            // The session, and its count of lines, begins with the next command.
-            (client.lines, client.earlier_commands, client.command_lines, client.unanswered) = Default::default();
-        }
         options.stream.iter().for_each(|stream| hello["stream"] = json!(stream));
         options.has_interest.then(|| hello["interest"] = true.into());
         options.user.iter().for_each(|user| hello["user"] = json!(user));
@@ -183,7 +189,7 @@ impl Client {
         if let Some(message) = greeting.unavailable.take().filter(|_| addresses.is_some() && !options.takes_any_node) {
             return Err(ClientError::Refused { code: "unavailable".to_owned(), message });
         }
-        let may_resend = addresses.is_some() && !client.is_udp() && !options.reset_on_close && !options.only_asks;
+        let may_resend = addresses.is_some() && !options.reset_on_close && !options.only_asks;
         if greeting.journal && options.stream.is_none() && may_resend {
             let stream = new_stream();
             hello["password"].take();

@@ -44,15 +44,17 @@ pub struct Received<T> {
     pub late: bool,
     /// As [`Delivery::redelivered`](super::Delivery::redelivered).
     pub redelivered: bool,
+    /// As [`Delivery::origin`](super::Delivery::origin).
+    pub origin: Option<Arc<str>>,
 }
 
 impl Message {
     /// Reads a delivery's event as a `T`, or fails with [`ClientError::Misfit`].
     pub fn typed<T: DeserializeOwned>(self) -> Result<Item<T>, ClientError> {
         Ok(match self {
-            Self::Delivery(super::Delivery { sub, seq, time, event, late, redelivered, .. }) => {
+            Self::Delivery(super::Delivery { sub, seq, time, event, late, redelivered, origin, .. }) => {
                 match event.deserialize() {
-                    Ok(value) => Item::Event(Received { value, sub, seq, time, late, redelivered }),
+                    Ok(value) => Item::Event(Received { value, sub, seq, time, late, redelivered, origin }),
                     Err(cause) => return Err(ClientError::Misfit { sub, seq, event, cause }),
                 }
             }

@@ -10,25 +10,10 @@ use super::{Batch, ClientError, Delivery, Gap, Message, Notice, Wrapping};
 use crate::Event;
 use crate::event::{EventBuffer, EventLimits, Json, Kind, Timestamp, Value, text};
 
-/// Stands for the verb of the `HELLO` reply that gives a cookie, to tell it from a greeting.
-pub(super) const COOKIE: &str = "cookie";
-
 pub(super) enum Incoming {
-    /// With its `n`, over UDP.
-    Delivery(Delivery, Option<u64>),
-    Gap(Gap),
-    /// A notice, or the end of a batch.
     Told(Message),
-    /// How much an idle UDP subscription has been sent, and has lost.
-    Position {
-        sub: Arc<str>,
-        n: u64,
-        lost: u64,
-    },
-    Reply {
-        verb: String,
-        epoch: Option<String>,
-    },
+    /// With its verb.
+    Reply(String),
     Error {
         code: String,
         message: String,
@@ -39,11 +24,12 @@ pub(super) enum Incoming {
     Other,
 }
 
-/// Remembers the last id and time, since the next line mostly has the same.
+/// Remembers the last id, origin and time, since the next line mostly has the same.
 #[derive(Default)]
 pub(super) struct Parser {
     scanned: EventBuffer,
     sub: Arc<str>,
+    origin: Arc<str>,
     time: Option<(Vec<u8>, SystemTime)>,
 }
 
@@ -52,6 +38,14 @@ fn count(object: Json<'_>, key: &str) -> Option<u64> {
         Value::Number(number) => number.integer()?.try_into().ok(),
         _ => None,
     }
+}
+
+/// `text`, in the allocation of `last` if that is the same.
+pub(super) fn same_or_new(last: &mut Arc<str>, text: &[u8]) -> Arc<str> {
+    if last.as_bytes() != text {
+        *last = String::from_utf8_lossy(text).into();
+    }
+    last.clone()
 }
 
 impl Parser {
@@ -67,10 +61,7 @@ impl Parser {
         }
         let Some(Value::Text(sub)) = object.get(b"sub").map(Json::value) else {
             return Ok(match (object.string("ok"), object.string("error")) {
-                (Some(_), _) if object.get(COOKIE.as_bytes()).is_some() => {
-                    Incoming::Reply { verb: COOKIE.to_owned(), epoch: None }
-                }
-                (Some(verb), _) => Incoming::Reply { verb, epoch: object.string("epoch") },
+                (Some(verb), _) => Incoming::Reply(verb),
                 (None, Some(code)) => {
                     let message = object.string("message").unwrap_or_default();
                     Incoming::Error { code, message, line: count(object, "line"), command: object.string("command") }
@@ -78,10 +69,7 @@ impl Parser {
                 (None, None) => Incoming::Other,
             });
         };
-        if self.sub.as_bytes() != &*sub {
-            self.sub = String::from_utf8_lossy(&sub).into();
-        }
-        let sub = self.sub.clone();
+        let sub = same_or_new(&mut self.sub, &sub);
         if let Some(event) = object.get(b"event").filter(|event| event.kind() == Kind::Object) {
             let time = object.get(b"time").ok_or_else(unexpected)?;
             if self.time.as_ref().is_none_or(|known| known.0 != time.raw()) {
@@ -92,32 +80,32 @@ impl Parser {
             let event = Event::from_valid(line.slice(event.span()));
             let [late, redelivered] =
                 [&b"late"[..], b"redelivered"].map(|key| object.get(key).is_some_and(|flag| flag.raw() == b"true"));
-            return Ok(Incoming::Delivery(
-                Delivery { sub, seq, time: time.1, event, late, redelivered, wrapping: Wrapping::Line(line.clone()) },
-                count(object, "n"),
-            ));
+            let origin = match object.get(b"origin").map(Json::value) {
+                Some(Value::Text(site)) => Some(same_or_new(&mut self.origin, &site)),
+                _ => None,
+            };
+            let (time, wrapping) = (time.1, Wrapping::Line(line.clone()));
+            return Ok(Incoming::Told(Message::Delivery(Delivery {
+                sub,
+                seq,
+                time,
+                event,
+                late,
+                redelivered,
+                origin,
+                wrapping,
+            })));
         }
-        Ok(match (object.get(b"gap"), count(object, "n")) {
-            (Some(gap), _) => {
-                let seqs = count(gap, "first").zip(count(gap, "last")).map(|(first, last)| first..=last);
-                Incoming::Gap(Gap {
-                    sub,
-                    lost: count(gap, "lost"),
-                    seqs,
-                    reason: gap.string("reason").unwrap_or_default(),
-                })
-            }
-            (None, Some(n)) => Incoming::Position { sub, n, lost: count(object, "lost").unwrap_or(0) },
-            (None, None) if let Some(count) = object.get(b"batch").and(count(object, "count")) => {
-                Incoming::Told(Message::Batch(Batch { sub, count }))
-            }
-            (None, None) => object.string("notice").map_or(Incoming::Other, |code| {
-                Incoming::Told(Message::Notice(Notice {
-                    sub,
-                    code,
-                    message: object.string("message").unwrap_or_default(),
-                }))
-            }),
-        })
+        let message = if let Some(gap) = object.get(b"gap") {
+            let seqs = count(gap, "first").zip(count(gap, "last")).map(|(first, last)| first..=last);
+            Message::Gap(Gap { sub, lost: count(gap, "lost"), seqs, reason: gap.string("reason").unwrap_or_default() })
+        } else if let Some(count) = object.get(b"batch").and(count(object, "count")) {
+            Message::Batch(Batch { sub, count })
+        } else if let Some(code) = object.string("notice") {
+            Message::Notice(Notice { sub, code, message: object.string("message").unwrap_or_default() })
+        } else {
+            return Ok(Incoming::Other);
+        };
+        Ok(Incoming::Told(message))
     }
 }

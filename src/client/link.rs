@@ -19,10 +19,6 @@ pub(super) enum Read {
 }
 
 impl Link {
-    pub(super) fn is_udp(&self) -> bool {
-        matches!(self, Self::Socket(channel) if channel.is_udp())
-    }
-
     pub(super) fn has_output(&self) -> bool {
         match self {
             Self::Socket(channel) => channel.has_output(),
@@ -45,11 +41,6 @@ impl Link {
             Self::Socket(channel) => channel.exchange().await,
             Self::Pipe(pipe) => pipe.exchange().await,
         }
-    }
-
-    /// Writes what a socket takes at once.
-    pub(super) fn try_write(&mut self) -> std::io::Result<()> {
-        if let Self::Socket(channel) = self { channel.try_write().map(drop) } else { Ok(()) }
     }
 
     #[inline]

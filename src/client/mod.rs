@@ -6,12 +6,14 @@ pub mod blocking;
 mod bookmarks;
 mod channel;
 mod consuming;
+mod datagrams;
 mod dialling;
 mod events;
 mod incoming;
 mod link;
 mod pipe;
 mod publishable;
+mod pump;
 mod quench;
 mod requests;
 mod resending;
@@ -26,21 +28,21 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::time::{Instant, timeout_at};
 
 use addresses::Addresses;
 use arrivals::Arrivals;
 pub(crate) use bookmarks::{DISCONNECTED, RECONNECT, RECONNECTED, RESTART};
+pub(crate) use channel::Bare;
 pub use events::{Events, Item, Received};
 use incoming::Parser;
 use link::Link;
 pub(crate) use pipe::{FarEnd, Handed, Pipe};
 pub use publishable::Publishable;
 use publishable::Seal;
+pub(crate) use pump::{Wire, pump, socket_pair};
 use quench::Quench;
 pub use quench::Quenching;
 use resending::Outbox;
-pub(crate) use resuming::DATAGRAMS_LOST;
 use resuming::Outage;
 pub use source::Source;
 pub(crate) use types::Wrapping;
@@ -52,10 +54,8 @@ use vigil::Vigil;
 
 use crate::engine::explanation::Explanation;
 use crate::event::EventLimits;
-use crate::protocol::{self, Acks, Greeting, MAX_DATAGRAM_BYTES, Reloaded};
+use crate::protocol::{self, Acks, Greeting, Reloaded};
 
-/// Over UDP, a waiting consumer shows this often that it is there.
-const KEEP_ALIVE: Duration = Duration::from_secs(5);
 /// Published events are written once this much is buffered.
 const FLUSH_BYTES: usize = 64 << 10;
 
@@ -72,7 +72,7 @@ pub struct Client {
     channel: Link,
     /// `None` within the process.
     addresses: Option<Addresses>,
-    /// If it has several, and is not on UDP.
+    /// If it has several.
     vigil: Option<Vigil>,
     /// They name the stream, if it has one.
     options: ClientOptions,
@@ -84,12 +84,10 @@ pub struct Client {
     command_lines: VecDeque<u64>,
     /// How many earlier lines were commands.
     earlier_commands: u64,
-    /// Commands that have not been answered yet. Over UDP some may never be.
+    /// Commands that have not been answered yet.
     unanswered: usize,
     arrivals: Arrivals,
     rejections: Vec<Rejection>,
-    /// Over UDP, when a keep-alive is next due, and how many are unanswered.
-    keep_alive: (Instant, usize),
     ids_chosen: u64,
     /// `None` without a stream.
     outbox: Option<Outbox>,
@@ -134,7 +132,7 @@ impl Client {
         if self.lacks_room() {
             Box::pin(self.make_room()).await?;
         }
-        if self.enqueue(json)? { self.flush().await } else { Ok(()) }
+        if self.enqueue(json) { self.flush().await } else { Ok(()) }
     }
 
     #[inline]
@@ -150,13 +148,10 @@ impl Client {
 
     /// Tells whether it is time to flush.
     #[inline]
-    fn enqueue(&mut self, json: &[u8]) -> Result<bool, ClientError> {
-        if json.len() > self.largest_event() {
-            return Err(ClientError::TooLargeForUdp(json.len()));
-        }
+    fn enqueue(&mut self, json: &[u8]) -> bool {
         self.outbox.iter_mut().for_each(|outbox| outbox.keep(json));
         self.lines += 1;
-        Ok(self.channel.queue(&[json]) >= FLUSH_BYTES)
+        self.channel.queue(&[json]) >= FLUSH_BYTES
     }
 
     /// Writes what is queued.
@@ -207,8 +202,8 @@ impl Client {
     /// Adds a subscription, or replaces the one that has its id.
     pub async fn subscribe(&mut self, subscription: &Subscription) -> Result<Subscribed, ClientError> {
         let mut keys = subscription.keys.clone();
-        // A repeated command must replace the subscription, not add another. And an id must outlast a connection.
-        while (self.is_udp() || self.resumes()) && !keys.contains_key("id") && !keys.contains_key("name") {
+        // An id must outlast a connection.
+        while self.resumes() && !keys.contains_key("id") && !keys.contains_key("name") {
             self.ids_chosen += 1;
             let id = self.ids_chosen.to_string();
             if !self.arrivals.bookmarks.as_ref().is_some_and(|bookmarks| bookmarks.has(&id)) {
@@ -221,9 +216,6 @@ impl Client {
         let outcome = self.command("SUB", &serde_json::Value::from(keys).to_string()).await;
         self.arrivals.bookmarks.iter_mut().for_each(|bookmarks| bookmarks.withdraw_requests());
         let protocol::Subscribed { id, epoch, seq, current, unstored } = outcome?;
-        if self.is_udp() {
-            self.arrivals.track(&id);
-        }
         self.has_subscribed = true;
         Ok(Subscribed { id, epoch, seq: seq.0, current, unstored: unstored.map(|seq| seq.0) })
     }
@@ -233,13 +225,7 @@ impl Client {
         if self.give_up(id) {
             return Ok(());
         }
-        match self.control("UNSUB", id).await {
-            // Over UDP, this answers a repeat of the command that ended it.
-            Err(ClientError::Refused { code, .. }) if code == "unknown_id" && self.unanswered > 0 => {}
-            outcome => outcome?,
-        }
-        self.arrivals.forget(id);
-        Ok(())
+        self.control("UNSUB", id).await
     }
 
     /// Has the daemon queue a subscription's deliveries instead of sending them.
@@ -254,7 +240,7 @@ impl Client {
 
     /// The daemon's reply to `STATUS`.
     pub async fn status(&mut self) -> Result<serde_json::Value, ClientError> {
-        self.command("STATUS", if self.is_udp() { r#"{"limit":50}"# } else { "" }).await
+        self.command("STATUS", "").await
     }
 
     /// The same, with at most `limit` connections and subscriptions.
@@ -283,12 +269,7 @@ impl Client {
                 Box::pin(self.mend()).await?;
                 continue;
             }
-            let outcome = if self.is_udp() {
-                timeout_at(self.keep_alive.0, self.channel.exchange()).await.unwrap_or(Ok(()))
-            } else {
-                self.exchange().await
-            };
-            outcome.or_else(|error| self.break_off(error))?;
+            self.exchange().await.or_else(|error| self.break_off(error))?;
         }
     }
 
@@ -309,24 +290,7 @@ impl Client {
     }
 
     fn sort_until_message(&mut self) -> Result<(), ClientError> {
-        if self.is_udp() {
-            self.keep_session_alive()?;
-        }
         while self.arrivals.is_empty() && self.sort_next()?.is_some() {}
-        Ok(())
-    }
-
-    fn keep_session_alive(&mut self) -> Result<(), ClientError> {
-        let (due, unanswered) = self.keep_alive;
-        if unanswered > 3 {
-            return Err(ClientError::Closed);
-        }
-        if due <= Instant::now() {
-            // Unlike `PING`, this shows a daemon that has restarted and let loopback in anew.
-            self.send_command("HELLO", "");
-            self.channel.try_write()?;
-            self.keep_alive = (Instant::now() + KEEP_ALIVE, unanswered + 1);
-        }
         Ok(())
     }
 
@@ -334,32 +298,13 @@ impl Client {
         self.options.name.clone()
     }
 
-    pub(crate) fn is_udp(&self) -> bool {
-        self.channel.is_udp()
-    }
-
     /// How many events it has published on this connection since the last `SYNC`.
     fn unsynced(&self) -> u64 {
         self.lines - self.earlier_commands - self.command_lines.len() as u64 - self.synced
     }
 
-    /// The daemon's limits on one event, and the transport's.
+    /// The daemon's limits on one event.
     pub(crate) fn limits(&self) -> EventLimits {
-        let limits = self.greeting.as_ref().map_or_else(EventLimits::default, |greeting| greeting.limits);
-        EventLimits { bytes: limits.bytes.min(self.largest_event()), ..limits }
-    }
-
-    fn largest_event(&self) -> usize {
-        if self.is_udp() { MAX_DATAGRAM_BYTES - 1 } else { usize::MAX }
-    }
-}
-
-impl Drop for Client {
-    /// Over UDP nothing else shows the daemon that a consumer has gone.
-    fn drop(&mut self) {
-        for id in self.arrivals.tracked() {
-            self.send_command("UNSUB", &json!({"id": &*id}).to_string());
-            let _else_the_session_runs_out = self.channel.try_write();
-        }
+        self.greeting.as_ref().map_or_else(EventLimits::default, |greeting| greeting.limits)
     }
 }

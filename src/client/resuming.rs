@@ -10,9 +10,6 @@ use super::bookmarks::{Bookmarks, DISCONNECTED, Keys};
 use super::dialling::redial;
 use super::{Client, ClientError, Gap, Message, Notice};
 
-/// The cause of a break that the client makes itself.
-pub(crate) const DATAGRAMS_LOST: &str = "datagrams were lost";
-
 type Attempt = Pin<Box<dyn Future<Output = Result<Client, ClientError>> + Send>>;
 
 /// The time between two connections. It holds the attempt, so that a call which is cancelled
@@ -50,28 +47,24 @@ impl Client {
         if !self.resumes() {
             return Err(error);
         }
-        self.begin_outage(&error.to_string());
-        Ok(())
-    }
-
-    fn begin_outage(&mut self, cause: &str) {
         if self.outage.is_none() {
             self.outage = Some(Outage::default());
             for sub in self.arrivals.bookmarks.iter().flat_map(|bookmarks| bookmarks.ids()).collect::<Vec<_>>() {
-                self.arrivals.add(Message::Notice(Notice { sub, code: DISCONNECTED.into(), message: cause.into() }));
+                self.arrivals.add(Message::Notice(Notice {
+                    sub,
+                    code: DISCONNECTED.into(),
+                    message: error.to_string(),
+                }));
             }
         }
+        Ok(())
     }
 
     /// Does what the messages so far call for. No command may be waiting for its reply.
     pub(super) fn keep_up(&mut self) {
         let Some(bookmarks) = self.arrivals.bookmarks.as_mut().filter(|_| self.outage.is_none()) else { return };
-        let is_torn = bookmarks.is_torn;
         for (id, seq) in bookmarks.take_due() {
             self.send_command("ACK", &json!({"id": &*id, "seq": seq}).to_string());
-        }
-        if is_torn {
-            self.begin_outage(DATAGRAMS_LOST);
         }
     }
 
@@ -141,17 +134,13 @@ impl Client {
 
     async fn subscribe_again(&mut self, id: &str, keys: Keys, is_paused: bool) -> Result<(), ClientError> {
         let (keys, pause) = (Value::from(keys).to_string(), json!({"id": id}).to_string());
-        if is_paused && !self.is_udp() {
+        if is_paused {
             // In one write, so that next to nothing is delivered in between.
             self.send_command("SUB", &keys);
             self.send_command("PAUSE", &pause);
             let (subscribed, paused) = (self.next_answer().await?, self.next_answer().await?);
-            return subscribed.outcome.and(paused.outcome).map(drop);
+            return subscribed.and(paused).map(drop);
         }
-        self.ask::<IgnoredAny>("SUB", &keys).await?;
-        if self.is_udp() {
-            self.arrivals.track(id);
-        }
-        if is_paused { self.ask::<IgnoredAny>("PAUSE", &pause).await.map(drop) } else { Ok(()) }
+        self.ask::<IgnoredAny>("SUB", &keys).await.map(drop)
     }
 }

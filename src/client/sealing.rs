@@ -58,6 +58,10 @@ impl Sealing {
         Ok(Self { tunnel, read: vec![0; PIECE_BYTES].into(), sealed: Vec::new(), sent: 0 })
     }
 
+    pub(super) fn into_tunnel(self) -> Box<Tunnel> {
+        Box::new(self.tunnel)
+    }
+
     pub(super) fn has_output(&self) -> bool {
         self.sent < self.sealed.len()
     }

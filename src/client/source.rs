@@ -73,7 +73,7 @@ impl State {
             self.client.make_room().await?;
             let output = self.rules.pop();
             let wanted = output.as_ref().and_then(|event| self.client.screen(event.as_ref()));
-            if wanted.map(|json| self.client.enqueue(&json)).transpose()? == Some(true) {
+            if wanted.is_some_and(|json| self.client.enqueue(&json)) {
                 self.client.flush().await?;
             }
         }

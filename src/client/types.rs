@@ -273,6 +273,8 @@ pub struct Delivery {
     pub late: bool,
     /// This consumer, or another of its group, may have had it before.
     pub redelivered: bool,
+    /// The site where it began, if it has come over a link.
+    pub origin: Option<Arc<str>>,
     pub(crate) wrapping: Wrapping,
 }
 
@@ -291,7 +293,8 @@ impl Delivery {
             Wrapping::Line(line) => return Event::from_valid(line.clone()),
             Wrapping::Parts(meta) => meta.as_deref().map(|(supplier, lane)| (supplier, lane.as_str())),
         };
-        let extras = Extras { n: None, is_late: self.late, is_repeat: self.redelivered, meta };
+        let extras =
+            Extras { n: None, is_late: self.late, is_repeat: self.redelivered, origin: self.origin.as_deref(), meta };
         let (mut envelope, mut line) = (Envelope::default(), Vec::new());
         envelope.address(&self.sub);
         envelope.write_with(&mut line, Seq(self.seq), self.time.into(), extras, self.event.as_ref());
@@ -310,7 +313,7 @@ pub struct Gap {
     pub lost: Option<u64>,
     /// Where they lie, unless that is not known.
     pub seqs: Option<RangeInclusive<u64>>,
-    /// The daemon's reason, such as `overflow`, or the client's: `network` for UDP datagrams that never came, and
+    /// The daemon's reason, such as `overflow`, or the client's:
     /// after a [break](ClientOptions::resume) `reconnect`, `unstored` if the journal may have left
     /// some out, or `restart` if `seq` has begun anew.
     pub reason: String,
@@ -372,7 +375,7 @@ pub enum ClientError {
     /// The other end does not speak the protocol.
     #[error("the server does not answer as harken does: {0}")]
     Protocol(String),
-    /// An event of this many bytes does not fit a datagram.
+    /// No call gives it: events are split to fit datagrams.
     #[error("an event of {0} bytes does not fit a datagram")]
     TooLargeForUdp(usize),
     /// Over 256 MiB of deliveries are waiting for [`next`](super::Client::next). None is lost.

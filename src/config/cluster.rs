@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::supplies::Supplies;
 use crate::document::{Checked, Item, Secret, Table};
 use crate::event::Micros;
-use crate::tls::{self, Identity};
 
 const USUAL_PORT: u16 = 4222;
 const USUAL_HEARTBEAT: Micros = Micros(250_000);
@@ -62,7 +61,7 @@ impl Cluster {
             replicas: table.get("replicas", |item| item.integer(1..=5))?.unwrap_or(3),
             heartbeat: heartbeat.unwrap_or(USUAL_HEARTBEAT),
             login: read_login(table, supplies)?,
-            tls: certified.map(|_| read_tls(table, supplies)).transpose()?.flatten(),
+            tls: certified.map(|_| supplies.client_tls(table)).transpose()?.flatten(),
             servers,
             fingerprint: supplies.fingerprint(table.item),
         })
@@ -108,24 +107,5 @@ fn read_login(table: Table<'_>, supplies: &Supplies<'_>) -> Checked<Option<Login
         (Some(user), Some(password), None) => Ok(Some(Login::Password(user.to_owned(), password))),
         (Some(_), None, None) => Err(table.problem("user", "`user` needs `password`")),
         (None, Some(_), None) => Err(table.problem("password", "`password` needs `user`")),
-    }
-}
-
-fn read_tls(table: Table<'_>, supplies: &Supplies<'_>) -> Checked<Option<Arc<rustls::ClientConfig>>> {
-    let certificates = |key| table.get(key, |item| supplies.certificates(item));
-    let identity = match (certificates("cert")?, table.get("key", |item| supplies.read(item, tls::read_key))?) {
-        (Some(Some(chain)), Some(Some(key))) => {
-            Some(Identity::new(chain, key).map_err(|message| table.problem("key", message))?)
-        }
-        (Some(_), Some(_)) => return Ok(None),
-        (Some(_), None) => return Err(table.problem("cert", "`cert` needs `key`")),
-        (None, Some(_)) => return Err(table.problem("key", "`key` needs `cert`")),
-        (None, None) => None,
-    };
-    match certificates("ca")? {
-        Some(None) => Ok(None),
-        authorities => tls::client_config(authorities.flatten(), identity)
-            .map(|config| Some(Arc::new(config)))
-            .map_err(|message| table.problem("ca", message)),
     }
 }

@@ -11,13 +11,22 @@ pub(crate) struct Fixed {
     journal: Journal,
     /// The fingerprint of `[cluster]`.
     cluster: Option<u64>,
+    site: Option<String>,
 }
 
 impl Config {
     pub(crate) fn fixed(&self) -> Fixed {
         let (listeners, lanes) = (self.listeners.clone(), self.lanes.clone());
         let (journal, cluster) = (self.journal.clone(), self.cluster.as_ref().map(|cluster| cluster.fingerprint));
-        Fixed { listeners, lanes, limits: self.limits, lock_memory: self.lock_memory, journal, cluster }
+        Fixed {
+            listeners,
+            lanes,
+            limits: self.limits,
+            lock_memory: self.lock_memory,
+            journal,
+            cluster,
+            site: self.site.clone(),
+        }
     }
 }
 
@@ -42,6 +51,7 @@ impl Fixed {
         names.extend((self.lock_memory != other.lock_memory).then(|| "lock_memory".to_owned()));
         names.extend(self.journal.differences(&other.journal).map(|key| format!("journal.{key}")));
         names.extend((self.cluster != other.cluster).then(|| "cluster".to_owned()));
+        names.extend((self.site != other.site).then(|| "site".to_owned()));
         names.sort();
         names.dedup();
         names

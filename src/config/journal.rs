@@ -16,6 +16,7 @@ pub(crate) struct Journal {
     pub(crate) filter: Option<Filter>,
     /// As the journal records it.
     pub(crate) filter_text: String,
+    pub(crate) has_where: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,7 @@ impl Default for Journal {
             path: None,
             filter: None,
             filter_text: true.to_string(),
+            has_where: false,
             retention: Retention { max_bytes: 1 << 30, max_age: Micros(7 * 86_400_000_000) },
         }
     }
@@ -60,6 +62,7 @@ impl Journal {
                 }
                 self.filter_text = test.spelled().map_or_else(|| item.text().map(str::to_owned), Ok)?;
                 self.filter = Some(Filter::new(test)).filter(|own| !own.passes_everything());
+                self.has_where = true;
             }
             _ => return Err(Problem::unknown("key", key, key_span.clone(), Self::KEYS.into_iter())),
         }
@@ -73,7 +76,7 @@ impl Journal {
             self.path != other.path,
             own.max_bytes != theirs.max_bytes,
             own.max_age != theirs.max_age,
-            self.filter != other.filter,
+            (&self.filter, self.has_where) != (&other.filter, other.has_where),
         ];
         Self::KEYS.into_iter().zip(differs).filter_map(|(key, differs)| differs.then_some(key))
     }

@@ -13,6 +13,8 @@ mod journal;
 mod lanes;
 mod limits;
 #[cfg(feature = "daemon")]
+mod links;
+#[cfg(feature = "daemon")]
 mod listeners;
 mod masking;
 mod rule_test;
@@ -43,22 +45,26 @@ pub(crate) use rule_test::{Expectation, RuleTest, TIME_FIELDS};
 pub(crate) use supplies::Purpose;
 use supplies::Supplies;
 #[cfg(feature = "daemon")]
-pub(crate) use {cluster::Cluster, fixed::Fixed, listeners::Endpoint, listeners::Listener, schema::schema};
+pub(crate) use {
+    cluster::Cluster, fixed::Fixed, links::Link, listeners::Endpoint, listeners::Listener, schema::schema,
+};
 
 use crate::catalogue::{Declaration, Registry, Tree};
 use crate::document::{Checked, Item, Member, Table};
-use crate::engine::{Bounds, Role, Rule, RuleSet};
+use crate::engine::{Bounds, Role, Rule, RuleSet, read_name};
 use crate::expr::{Environment, Lists, Vocabulary};
 use crate::ingest::Extraction;
 
 const SECTIONS: &[&str] = &[
     "timezone",
     "lock_memory",
+    "site",
     "listen",
     "lane",
     "limits",
     "journal",
     "cluster",
+    "link",
     "user",
     "list",
     "type",
@@ -70,7 +76,7 @@ const SECTIONS: &[&str] = &[
     "test",
 ];
 /// Those that are single values. TOML puts one that is written too far down into the table above it.
-const TOP_LEVEL: [&str; 2] = ["timezone", "lock_memory"];
+const TOP_LEVEL: [&str; 3] = ["timezone", "lock_memory", "site"];
 const MAX_REPORTED: usize = 20;
 
 /// A checked configuration, for an [`Engine`](crate::Engine) or a [`Server`](crate::Server).
@@ -88,6 +94,9 @@ pub struct Config {
     journal_path: Option<PathBuf>,
     #[cfg(feature = "daemon")]
     pub(crate) cluster: Option<Cluster>,
+    site: Option<String>,
+    #[cfg(feature = "daemon")]
+    pub(crate) links: Vec<Link>,
     pub(crate) extractions: Vec<Extraction>,
     pub(crate) rules: RuleSet,
     pub(crate) environment: Arc<Environment>,
@@ -169,6 +178,9 @@ impl Config {
         let (users, listeners) = reader.entrances(&lanes, vocabulary, supplies);
         #[cfg(feature = "daemon")]
         let cluster = reader.cluster(&journal, supplies);
+        let site = reader.single("site", |item, _| read_name(item).map(|name| name.text));
+        #[cfg(feature = "daemon")]
+        let links = reader.links((&lanes, cluster.is_some()), vocabulary, supplies);
         let registry = Arc::new(reader.registry());
         let extractions = reader.tables("extract", Extraction::KEYS, |table, _| Extraction::read(table, &vocabulary()));
         let rules = reader.tables("rule", Rule::KEYS, |table, file| {
@@ -200,6 +212,9 @@ impl Config {
             journal_path: None,
             #[cfg(feature = "daemon")]
             cluster,
+            site,
+            #[cfg(feature = "daemon")]
+            links,
             extractions,
             rules,
             environment,

@@ -16,7 +16,8 @@ const MAX_TICKS: i64 = 10_000_000;
 /// The first of these that an event has is its time, where there is no daemon to give it one.
 pub(crate) const TIME_FIELDS: [&str; 4] = ["time", "timestamp", "@timestamp", "ts"];
 const TIMING_KEYS: &[&str] = &["at", "times", "every"];
-pub(super) const ENTRY_KEYS: &[&str] = &["at", "event", "syslog", "times", "every", "supplier", "peer", "user"];
+pub(super) const ENTRY_KEYS: &[&str] =
+    &["at", "event", "syslog", "times", "every", "supplier", "peer", "user", "origin"];
 
 #[derive(Clone, Debug)]
 pub(crate) struct RuleTest {
@@ -195,7 +196,7 @@ impl<'a> Timeline<'a> {
             return Err(table.problem("syslog", "an entry has `event` or `syslog`, not both"));
         }
         let word = |key| table.get(key, |item| item.text().map(str::to_owned));
-        let supplier = Supplier { name: word("supplier")?, peer: word("peer")?, user: word("user")?, is_mqtt: false };
+        let supplier = Supplier::named([word("supplier")?, word("peer")?, word("user")?, word("origin")?]);
         self.place(table.item("event").map_or_else(|| table.require("syslog", Ok), Ok)?, item, supplier)
     }
 

@@ -7,7 +7,7 @@ use super::environment::LIST_KEYS;
 use super::rule_test::ENTRY_KEYS;
 use super::supplies::SECRET_KEYS;
 use super::users;
-use super::{Cluster, Gauge, Journal, Lanes, Limits, Listener, RuleTest, SECTIONS};
+use super::{Cluster, Gauge, Journal, Lanes, Limits, Link, Listener, RuleTest, SECTIONS};
 use crate::catalogue::{Declaration, Tree};
 use crate::engine::{Rule, STEP_KEYS, STEP_ORDER_KEYS};
 use crate::ingest::Extraction;
@@ -19,6 +19,8 @@ type Key = (&'static str, &'static str, &'static str);
 const TOP: &[Key] = &[
     ("timezone", "string", "The zone of hour(), weekday(), periods of whole days and times without a zone, such as \"Europe/Berlin\". Default: the system's."),
     ("lock_memory", "boolean", "Keeps the daemon's memory from being paged out."),
+    ("site", "string", "The `origin` of this daemon's events at other sites. Default: the host's name."),
+    ("link", "link-list", "Other sites, which this daemon dials in order to exchange the events that are wanted."),
     ("listen", "listen-list", "Where clients connect."),
     ("lane", "lane-table", "Lanes by name. high, normal and low always exist."),
     ("limits", "limits", "Bounds on the whole daemon."),
@@ -128,6 +130,21 @@ const CLUSTER: &[Key] = &[
 ];
 
 #[rustfmt::skip]
+const LINK: &[Key] = &[
+    ("name", "string", "Unique: letters, digits, -, _ and ."),
+    ("description", "string", "For people."),
+    ("url", "string-list", "The other site's listener, as tcp://, tls://, udp:// or unix://; or those of a cluster's nodes."),
+    ("direction", "string", "pull, push or both. Default: pull."),
+    ("where", "test-expression", "Only events that pass this cross it."),
+    ("lanes", "string-list", "The lanes whose events cross it. Default: all."),
+    ("user", "string", "The user to log in as, which needs `link = true` there."),
+    ("password", "secret", "That user's password."),
+    ("ca", "string", "With tls://: a PEM file of the authorities to trust. Default: the system's."),
+    ("cert", "string", "With tls://: a PEM file with this site's certificate."),
+    ("key", "string", "With cert: a PEM file with the private key."),
+];
+
+#[rustfmt::skip]
 const LIST: &[Key] = &[
     ("file", "string", "One value or network a line, with # comments. Relative to this file."),
     ("description", "string", "For people."),
@@ -215,6 +232,7 @@ const ENTRY: &[Key] = &[
     ("supplier", "string", "Its $supplier."),
     ("peer", "string", "Its $peer."),
     ("user", "string", "Its $user."),
+    ("origin", "string", "Its $origin."),
 ];
 
 #[rustfmt::skip]
@@ -229,6 +247,7 @@ const USER: &[Key] = &[
     ("interest", "string-list", "The fields whose tests its suppliers are shown when they filter at the source. Default: type and source."),
     ("lanes", "string-list", "The lanes that it may use. Default: that of its listener."),
     ("admin", "boolean", "It may reload, explain, block suppliers and see all of STATUS."),
+    ("link", "boolean", "Another site may log in as it for a link. It then has every lane by default."),
     ("max_connections", "amount", "Default: no quota."),
     ("max_subscriptions", "amount", "And as many durables. Default: no quota."),
     ("max_rate", "number", "Events a second, over all its connections. Default: no quota."),
@@ -339,6 +358,7 @@ pub(crate) fn schema() -> Value {
         ("number", json!({"type": "number"})),
         ("unix-user", json!({"type": ["string", "integer"]})),
         ("cluster", table(&[Cluster::KEYS], CLUSTER, &["name", "node", "nats"])),
+        ("link", table(&[Link::KEYS], LINK, &["name", "url"])),
         ("secret", table(&[SECRET_KEYS], SECRET, &[])),
         ("text", json!({"anyOf": [reference("string"), reference("secret")]})),
         ("text-table", json!({"type": "object", "additionalProperties": reference("text")})),
@@ -353,7 +373,7 @@ pub(crate) fn schema() -> Value {
     ];
     service.into_iter().for_each(|(name, definition)| definitions[name] = definition);
     // Wherever a list is expected, a single item may stand alone.
-    let sections = ["listen", "user", "type", "source", "extract", "rule", "action", "gauge", "test"];
+    let sections = ["listen", "link", "user", "type", "source", "extract", "rule", "action", "gauge", "test"];
     for item in ["string", "amount", "object", "entry", "step", "ordered-step", "unix-user"].into_iter().chain(sections)
     {
         definitions[format!("{item}-list")] =

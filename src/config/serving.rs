@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::actions::Action;
 use super::supplies::Supplies;
-use super::{Cluster, Journal, Lanes, Listener, Reader, SourceFile, listeners, section_table, users};
+use super::{Cluster, Config, Journal, Lanes, Link, Listener, Reader, SourceFile, listeners, section_table, users};
 use crate::auth::User;
 use crate::engine::RuleSet;
 use crate::expr::Vocabulary;
@@ -39,6 +39,23 @@ impl<'a> Reader<'a> {
         })
     }
 
+    pub(super) fn links<'v>(
+        &mut self,
+        (lanes, is_node): (&Lanes, bool),
+        vocabulary: impl Fn() -> Vocabulary<'v>,
+        supplies: impl Fn(&'a SourceFile) -> Supplies<'a>,
+    ) -> Vec<Link> {
+        let mut links = Vec::new();
+        self.tables("link", Link::KEYS, |table, file| {
+            if is_node {
+                let hint = "give the other site a link that pulls from the cluster's nodes";
+                return Err(table.item.problem("a node of a cluster cannot have a link").hint(hint));
+            }
+            Link::read(table, (lanes, &vocabulary()), &supplies(file), &links).map(|link| links.push(link))
+        });
+        links
+    }
+
     pub(super) fn actions<'v>(
         &mut self,
         known: (&RuleSet, &Lanes),
@@ -52,5 +69,17 @@ impl<'a> Reader<'a> {
             Ok(())
         });
         actions
+    }
+}
+
+impl Config {
+    /// What other sites call this one.
+    pub(crate) fn site(&self) -> String {
+        let of_host = || {
+            let is_allowed = |character: &char| character.is_ascii_alphanumeric() || "-_.".contains(*character);
+            Some(crate::sys::host_name().chars().filter(is_allowed).collect::<String>()).filter(|name| !name.is_empty())
+        };
+        let of_cluster = || self.cluster.as_ref().map(|cluster| cluster.name.clone());
+        self.site.clone().or_else(of_cluster).or_else(of_host).unwrap_or_else(|| "localhost".to_owned())
     }
 }

@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::SourceFile;
 use super::files::read_text;
-use crate::document::{Checked, Content, Item, Secret};
-use crate::tls::{self, Certificates};
+use crate::document::{Checked, Content, Item, Secret, Table};
+use crate::tls::{self, Certificates, Identity};
 
 pub(super) const SECRET_KEYS: &[&str] = &["file", "env", "prefix"];
 
@@ -70,6 +71,26 @@ impl Supplies<'_> {
 
     pub(super) fn certificates(&self, item: &Item) -> Checked<Option<Certificates>> {
         self.read(item, tls::read_certificates)
+    }
+
+    /// From `ca`, `cert` and `key`.
+    pub(super) fn client_tls(&self, table: Table<'_>) -> Checked<Option<Arc<rustls::ClientConfig>>> {
+        let certificates = |key| table.get(key, |item| self.certificates(item));
+        let identity = match (certificates("cert")?, table.get("key", |item| self.read(item, tls::read_key))?) {
+            (Some(Some(chain)), Some(Some(key))) => {
+                Some(Identity::new(chain, key).map_err(|message| table.problem("key", message))?)
+            }
+            (Some(_), Some(_)) => return Ok(None),
+            (Some(_), None) => return Err(table.problem("cert", "`cert` needs `key`")),
+            (None, Some(_)) => return Err(table.problem("key", "`key` needs `cert`")),
+            (None, None) => None,
+        };
+        match certificates("ca")? {
+            Some(None) => Ok(None),
+            authorities => tls::client_config(authorities.flatten(), identity)
+                .map(|config| Some(Arc::new(config)))
+                .map_err(|message| table.problem("ca", message)),
+        }
     }
 
     /// `{ file = PATH }` or `{ env = NAME }`.

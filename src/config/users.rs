@@ -16,7 +16,7 @@ use crate::sys;
 
 #[rustfmt::skip]
 pub(super) const KEYS: &[&str] = &[
-    "name", "description", "password_hash", "certificate", "unix_user", "publish", "subscribe", "lanes", "admin",
+    "name", "description", "password_hash", "certificate", "unix_user", "publish", "subscribe", "lanes", "admin", "link",
     "interest", "max_connections", "max_subscriptions", "max_rate", "max_memory",
 ];
 
@@ -74,6 +74,7 @@ impl UserReader {
                 items => items.iter().map(lane).collect(),
             })?,
             is_admin: table.flag("admin")?,
+            may_link: table.flag("link")?,
             interest: table
                 .get("interest", |item| item.list().iter().map(Item::field).collect())?
                 .unwrap_or_else(|| ["type", "source"].map(|name| Field::Event(Path::key(name))).into()),

@@ -32,6 +32,8 @@ pub(crate) struct Widening {
     environment: Option<Arc<Environment>>,
     /// Each with the events, as they were sent, that it may apply to.
     rewrites: Vec<(Rewrite, Cover)>,
+    /// The source is another site, where the lane and the user may be others.
+    is_across_links: bool,
 }
 
 /// Whether it is the same for all the events of a connection, and for any other that greets alike.
@@ -71,12 +73,21 @@ fn outcome_with(leaf: &Expr, key: &str, json: &[u8]) -> Option<bool> {
 impl Widening {
     /// Its covers hold for as long as these lists and `rewrites` do. The latter apply in their order.
     pub(crate) fn new(environment: Arc<Environment>, rewrites: impl IntoIterator<Item = Rewrite>) -> Self {
-        let mut widening = Self { environment: Some(environment), rewrites: Vec::new() };
+        let mut widening = Self { environment: Some(environment), ..Self::default() };
         for rewrite in rewrites {
             let applies = widening.cover(&rewrite.condition);
             widening.rewrites.push((rewrite, applies));
         }
         widening
+    }
+
+    /// For events that come over links, which nothing rewrites.
+    pub(crate) fn across_links(environment: Option<Arc<Environment>>) -> Self {
+        Self { environment, rewrites: Vec::new(), is_across_links: true }
+    }
+
+    fn is_told(&self, field: &Field) -> bool {
+        if self.is_across_links { *field == Field::Meta(Meta::Supplier) } else { is_told_by_hello(field) }
     }
 
     /// It passes every event that, once rewritten, could pass `filter`.
@@ -110,9 +121,9 @@ impl Widening {
 
     /// For an event whose fields stay as they are. `None` if nothing passes.
     fn as_sent(&self, leaf: &Expr, wanted: bool) -> Option<Term> {
-        let is_known = |field: &Field| is_sent(field) || is_told_by_hello(field);
+        let is_known = |field: &Field| is_sent(field) || self.is_told(field);
         let verbatim = || {
-            let is_judged = !leaf.reads(|field| !is_sent(field)) || !leaf.reads(|field| !is_told_by_hello(field));
+            let is_judged = !leaf.reads(|field| !is_sent(field)) || !leaf.reads(|field| !self.is_told(field));
             let test = || if wanted { leaf.clone() } else { Expr::Not(Box::new(leaf.clone())) };
             (is_judged && leaf.is_portable()).then(test).and_then(Term::verbatim)
         };

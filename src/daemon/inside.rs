@@ -113,6 +113,7 @@ fn hand(content: &Content, lane_names: &[String]) -> Handed {
 
 fn share(label: &Label, run: &Run, lane_names: &[String]) -> Vec<Message> {
     let text = Bytes::from_owner(Shared(run.clone()));
+    let origin: Option<Arc<str>> = run.supplier().origin().map(Arc::from);
     let mut messages = Vec::with_capacity(run.count() as usize);
     messages.extend(run.deliveries().map(|delivery| {
         let meta = || Box::new((delivery.supplier.clone(), lane_names[delivery.lane.index()].clone()));
@@ -123,6 +124,7 @@ fn share(label: &Label, run: &Run, lane_names: &[String]) -> Vec<Message> {
             event: Event::from_valid(text.slice_ref(delivery.json)),
             late: label.is_late,
             redelivered: run.is_repeat(),
+            origin: origin.clone().filter(|_| !delivery.is_match()),
             wrapping: Wrapping::Parts(label.meta.then(meta)),
         })
     }));

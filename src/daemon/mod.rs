@@ -16,7 +16,8 @@ use std::time::{Duration, Instant};
 
 use crate::broker::{Beginning, Broker, Hub, Phase, Staff};
 use crate::config::{Endpoint, Listener};
-use crate::doors::{Bound, Inherited, Office};
+use crate::doors::{Bound, Inherited, Office, Services};
+use crate::federation::Federation;
 use crate::journal::{self, Folder, OpenError};
 use crate::protocol::{Dialect, Failure, Reloaded};
 use crate::sys::Backstage;
@@ -202,14 +203,17 @@ impl Server {
         reloader.start_actions(&broker, config).map_err(StartError::Thread)?;
         let urls = listeners.iter().map(|bound| bound.address().to_string()).collect();
         let office = Office::open(&broker, listeners.iter().any(|bound| bound.address().dialect == Dialect::Mqtt));
+        let federation = Federation::start(&broker, config).map_err(StartError::Thread)?;
+        reloader.keep_links(federation.clone());
+        let services = Arc::new(Services { office, federation });
         for bound in listeners {
             let (lane, handshakes) = (bound.counters().lane, handshakes.as_ref().map(|thread| thread.handle.clone()));
             tracing::info!(url = %bound.address(), lane = %broker.lanes[lane].name, "listening");
-            let office = office.clone();
+            let services = services.clone();
             broker.spawn(broker.next_worker(lane), |hub| {
                 let (own, listening) = (hub.clone(), hub.listening());
                 hub.spawn(async move {
-                    bound.serve(own, handshakes, office).await;
+                    bound.serve(own, handshakes, services).await;
                     drop(listening);
                 });
             });

@@ -12,6 +12,7 @@ use crate::actions::Actions;
 use crate::broker::{Broker, ReloadRequest};
 use crate::config::actions::Action;
 use crate::config::{Fixed, Purpose};
+use crate::federation::Federation;
 use crate::protocol::{ErrorCode, Failure, Reloaded};
 use crate::{Config, doors};
 
@@ -37,6 +38,7 @@ struct State {
     configured: Vec<Arc<Action>>,
     /// It has been said that those have other rules than the cluster.
     has_warned: bool,
+    federation: Option<Arc<Federation>>,
 }
 
 impl State {
@@ -100,6 +102,10 @@ impl Reloader {
         Ok(())
     }
 
+    pub(super) fn keep_links(&self, federation: Arc<Federation>) {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).federation = Some(federation);
+    }
+
     /// For a node whose standing or whose rules have changed.
     fn follow(&self, broker: &Arc<Broker>) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
@@ -130,6 +136,10 @@ impl Reloader {
         let mut reloaded = reloaded?;
         reloaded.restart = self.running.differences(&config.fixed());
         reloaded.restart.extend(provided.is_err().then(|| "action".to_owned()));
+        if let Some(Err(error)) = state.federation.as_ref().map(|federation| federation.follow(&config.links)) {
+            tracing::error!(%error, "links have no thread");
+            reloaded.restart.push("link".to_owned());
+        }
         let Reloaded { seq, added, changed, removed, kept, lists, restart, .. } = &reloaded;
         tracing::info!(seq, ?added, ?changed, ?removed, kept = kept.len(), ?lists, "reloaded");
         broker.bulletin("reloaded", broker.lanes.normal(), || {

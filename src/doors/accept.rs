@@ -11,7 +11,7 @@ use tokio::io::Interest;
 use tokio::runtime::Handle;
 
 use super::link::Link;
-use super::{handshake, http, lines, mqtt, syslog};
+use super::{Services, handshake, http, lines, mqtt, syslog};
 use crate::broker::{Broker, Caller, ConnectionPermit, Hub, ListenerCounters, Packed, Pass, Phase, Throttle, Visitor};
 use crate::protocol::{Address, Dialect, ErrorCode, Failure, Transport};
 use crate::sys::{self, Watched};
@@ -34,8 +34,8 @@ pub(super) struct Entrance {
     pub(super) handshakes: Option<Handle>,
     /// With HTTP, the subscriptions that wait for their next page.
     pub(super) lobby: http::Lobby,
-    /// With MQTT, the sessions.
-    pub(super) office: Option<Arc<mqtt::Office>>,
+    /// It is there once the listener is being served.
+    pub(super) services: Option<Arc<Services>>,
 }
 
 struct Acceptor<'a> {
@@ -138,7 +138,7 @@ impl Acceptor<'_> {
 }
 
 impl Entrance {
-    fn open(
+    pub(super) fn open(
         self: &Arc<Self>,
         broker: &Arc<Broker>,
         (socket, link): (Socket, Link),
@@ -150,11 +150,11 @@ impl Entrance {
             return http::serve((socket, link), (Visitor::new(broker.clone(), pass, door), permit), self.clone());
         }
         let session = Packed::new(broker, permit, door, pass, true);
-        let office = self.office.clone();
-        broker.spawn(broker.next_worker(session.lane()), move |hub| match (dialect, office) {
-            (Dialect::Syslog, _) => hub.spawn(syslog::serve_stream((socket, link), session.open(hub))),
-            (_, Some(office)) => mqtt::serve(hub, (socket, link), session, office),
-            _ => lines::serve_stream(hub, (socket, link), session),
+        let services = self.services.clone().expect("it is being served");
+        broker.spawn(broker.next_worker(session.lane()), move |hub| match dialect {
+            Dialect::Syslog => hub.spawn(syslog::serve_stream((socket, link), session.open(hub))),
+            Dialect::Mqtt => mqtt::serve(hub, (socket, link), session, services.office.clone()),
+            _ => lines::serve_stream(hub, (socket, link), session, services),
         });
     }
 

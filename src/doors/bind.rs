@@ -12,7 +12,7 @@ use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::runtime::Handle;
 
 use super::accept::Entrance;
-use super::{Office, accept, datagrams, lines, syslog};
+use super::{Services, accept, datagrams, lines, syslog};
 use crate::broker::{Hub, ListenerCounters};
 use crate::config::{Endpoint, Listener};
 use crate::protocol::{Address, Dialect, Transport};
@@ -106,7 +106,7 @@ impl Bound {
                 listener: position,
                 handshakes: None,
                 lobby: Default::default(),
-                office: None,
+                services: None,
             },
             socket,
         })
@@ -122,10 +122,9 @@ impl Bound {
     }
 
     /// Serves until the daemon stops. With TLS it needs somewhere for its `handshakes`.
-    pub(crate) async fn serve(self, hub: Rc<Hub>, handshakes: Option<Handle>, office: Arc<Office>) {
+    pub(crate) async fn serve(self, hub: Rc<Hub>, handshakes: Option<Handle>, services: Arc<Services>) {
         let handshakes = handshakes.filter(|_| self.entrance.address.transport == Transport::Tls);
-        let office = Some(office).filter(|_| self.entrance.address.dialect == Dialect::Mqtt);
-        let entrance = Arc::new(Entrance { handshakes, office, ..self.entrance });
+        let entrance = Arc::new(Entrance { handshakes, services: Some(services), ..self.entrance });
         let outcome = match (self.socket, entrance.address.dialect) {
             (Listening::Streams(socket, _file), _) => accept::serve(&hub, socket, &entrance).await,
             (Listening::Datagrams(socket), Dialect::Lines) => {

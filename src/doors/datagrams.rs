@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -19,11 +20,14 @@ const SLICE_DATAGRAMS: usize = 64;
 /// What a dialect does with a datagram.
 pub(super) trait Receiver {
     fn receive(&mut self, datagram: &[u8], sender: SocketAddr, events: &mut Sessionless<'_>);
+
+    /// For one that comes while the daemon writes its last lines, and takes no more input.
+    fn receive_late(&mut self, _datagram: &[u8], _sender: SocketAddr, _hub: &Hub) {}
 }
 
 /// Takes the events of the sender whose datagram is in hand.
 pub(super) struct Sessionless<'a> {
-    pub(super) hub: &'a Hub,
+    pub(super) hub: &'a Rc<Hub>,
     tray: &'a mut Tray,
     inlet: &'a mut Inlet,
     has_taken_any: bool,
@@ -61,10 +65,10 @@ impl Sessionless<'_> {
 }
 
 pub(super) async fn serve(
-    hub: &Hub,
+    hub: &Rc<Hub>,
     socket: &Arc<UdpSocket>,
     entrance: &Entrance,
-    mut receiver: impl Receiver,
+    mut receiver: impl Receiver + 'static,
 ) -> io::Result<()> {
     let watched = Watched::new(socket.clone(), Interest::READABLE)?;
     let pass = Pass::new(&hub.broker, Caller { listener: entrance.listener, ..Caller::default() });
@@ -111,5 +115,15 @@ pub(super) async fn serve(
     while hub.phase() == Phase::Draining && read_slice().0 {
         tokio::task::yield_now().await;
     }
+    let own = hub.clone();
+    hub.spawn(async move {
+        while let Ok(mut ready) = watched.readable().await {
+            with_desk(|desk| match watched.get_ref().recv_from(&mut desk.read.raw) {
+                Ok((length, sender)) => receiver.receive_late(&desk.read.raw[..length], sender, &own),
+                Err(_) => ready.clear_ready(),
+            });
+            own.take_turns().await;
+        }
+    });
     Ok(())
 }

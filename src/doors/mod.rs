@@ -20,3 +20,9 @@ pub(crate) use http::fuzz as fuzz_http;
 pub(crate) use mqtt::Office;
 #[cfg(any(test, fuzzing))]
 pub(crate) use mqtt::fuzz::check as fuzz_mqtt;
+
+/// The parts of a daemon, besides its broker, that connections are passed on to.
+pub(crate) struct Services {
+    pub(crate) office: std::sync::Arc<Office>,
+    pub(crate) federation: std::sync::Arc<crate::federation::Federation>,
+}

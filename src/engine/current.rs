@@ -92,7 +92,7 @@ impl Current {
         }
         let Context { seq, time, lane, supplier, .. } = event.context;
         let (key, json) = (self.key.as_slice().into(), event.json.raw().into());
-        self.insert(Latest { key, seq, time, lane, supplier: supplier.clone(), json });
+        self.insert(Latest { key, seq, time, lane, supplier: supplier.kept(), json });
     }
 
     /// False if the key did not fit the match.

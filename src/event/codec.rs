@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{LaneId, Micros, Moment, Number, Sender, Seq, Supplier, Timestamp};
+use super::{LaneId, Micros, Moment, Number, Sender, Seq, SiteId, Supplier, Timestamp, Trail};
 
 /// Bytes that [`Encode`] cannot have written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -87,7 +87,6 @@ macro_rules! stored {
 pub(crate) use stored;
 
 /// Stores an enumeration as the number of its variant, and then these fields of that.
-#[cfg(feature = "daemon")]
 macro_rules! tagged {
     ($name:ident $(<$life:lifetime>)? { $($tag:literal => $variant:ident { $($field:ident),* }),* $(,)? }) => {
         impl$(<$life>)? $crate::event::codec::Encode for $name$(<$life>)? {
@@ -111,7 +110,6 @@ macro_rules! tagged {
         }
     };
 }
-#[cfg(feature = "daemon")]
 pub(crate) use tagged;
 
 pub(crate) fn encoded(value: &impl Encode) -> Vec<u8> {
@@ -124,22 +122,25 @@ stored!(Seq { 0 });
 stored!(Micros { 0 });
 stored!(Timestamp { 0 });
 stored!(Moment { engine, wall });
+stored!(SiteId { 0 });
+stored!(Trail { site, lane, seqs, via, generation, is_narrowed });
 
-/// One number says which of the peer and the user follow, and whether it speaks MQTT.
+/// One number says which of the peer, the user and the origin follow, and whether it speaks MQTT.
 impl Encode for Sender<'_> {
     fn encode(&self, out: &mut Vec<u8>) {
-        let [peer, user, mqtt] = [self.peer.is_some(), self.user.is_some(), self.is_mqtt].map(u8::from);
-        (self.name, peer | user << 1 | mqtt << 2).encode(out);
-        self.peer.iter().chain(&self.user).for_each(|text| text.encode(out));
+        let [peer, user, mqtt, origin] =
+            [self.peer.is_some(), self.user.is_some(), self.is_mqtt, self.origin.is_some()].map(u8::from);
+        (self.name, peer | user << 1 | mqtt << 2 | origin << 3).encode(out);
+        self.peer.iter().chain(&self.user).chain(&self.origin).for_each(|text| text.encode(out));
     }
 }
 
 impl<'a: 'b, 'b> Decode<'a> for Sender<'b> {
     fn decode(input: &mut Decoder<'a>) -> Decoded<Self> {
         let (name, present) = (input.get()?, input.get::<u8>()?);
-        ensure(present < 8)?;
+        ensure(present < 16)?;
         let mut text = |bit: u8| (present & bit != 0).then(|| input.get()).transpose();
-        Ok(Self { name, peer: text(1)?, user: text(2)?, is_mqtt: present & 4 != 0 })
+        Ok(Self { name, peer: text(1)?, user: text(2)?, is_mqtt: present & 4 != 0, origin: text(8)? })
     }
 }
 

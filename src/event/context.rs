@@ -1,5 +1,7 @@
 //! What the daemon knows about an event, apart from its bytes.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Micros, Timestamp};
@@ -39,6 +41,35 @@ pub(crate) struct Supplier {
     pub(crate) user: Option<String>,
     /// Its events are MQTT messages, and its name is a client identifier.
     pub(crate) is_mqtt: bool,
+    /// `None` unless its events have come over a link.
+    pub(crate) origin: Option<Arc<Provenance>>,
+}
+
+/// Tells a site from all others, whatever they are called. It changes with the site's epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct SiteId(pub(crate) u64);
+
+/// Where events of another site are from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Provenance {
+    pub(crate) site: String,
+    /// The default where only the name has been kept.
+    pub(crate) trail: Trail,
+}
+
+/// What links need to know of one slice of another site's events, in order to pass them on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Trail {
+    pub(crate) site: SiteId,
+    /// These two are as they were there.
+    pub(crate) lane: String,
+    pub(crate) seqs: Vec<Seq>,
+    /// The neighbour that has brought them.
+    pub(crate) via: SiteId,
+    /// At how many sites in a row rules have made them of others.
+    pub(crate) generation: u8,
+    /// Wanted events before them may have been left out on the way.
+    pub(crate) is_narrowed: bool,
 }
 
 /// A [`Supplier`] as it lies in a stored record.
@@ -48,6 +79,7 @@ pub(crate) struct Sender<'a> {
     pub(crate) peer: Option<&'a str>,
     pub(crate) user: Option<&'a str>,
     pub(crate) is_mqtt: bool,
+    pub(crate) origin: Option<&'a str>,
 }
 
 impl Timestamp {
@@ -59,7 +91,13 @@ impl Timestamp {
 
 impl Supplier {
     /// The supplier of matches, and of events that are read from a file.
-    pub(crate) const NOBODY: &'static Self = &Self { name: None, peer: None, user: None, is_mqtt: false };
+    pub(crate) const NOBODY: &'static Self = &Self { name: None, peer: None, user: None, is_mqtt: false, origin: None };
+
+    /// From its name, its address, its user and its origin.
+    pub(crate) fn named([name, peer, user, origin]: [Option<String>; 4]) -> Self {
+        let origin = origin.map(|site| Arc::new(Provenance { site, trail: Trail::default() }));
+        Self { name, peer, user, is_mqtt: false, origin }
+    }
 
     pub(crate) fn sender(&self) -> Sender<'_> {
         Sender {
@@ -67,14 +105,30 @@ impl Supplier {
             peer: self.peer.as_deref(),
             user: self.user.as_deref(),
             is_mqtt: self.is_mqtt,
+            origin: self.origin(),
         }
+    }
+
+    /// The name of its site, if that is another.
+    #[inline]
+    pub(crate) fn origin(&self) -> Option<&str> {
+        Some(&self.origin.as_ref()?.site)
+    }
+
+    #[inline]
+    pub(crate) fn trail(&self) -> Option<&Trail> {
+        Some(&self.origin.as_ref()?.trail)
+    }
+
+    /// A copy for one event, which keeps nothing of its slice alive.
+    pub(crate) fn kept(&self) -> Self {
+        self.sender().into()
     }
 }
 
 impl From<Sender<'_>> for Supplier {
-    fn from(Sender { name, peer, user, is_mqtt }: Sender<'_>) -> Self {
-        let [name, peer, user] = [name, peer, user].map(|text| text.map(str::to_owned));
-        Self { name, peer, user, is_mqtt }
+    fn from(Sender { name, peer, user, is_mqtt, origin }: Sender<'_>) -> Self {
+        Self { is_mqtt, ..Self::named([name, peer, user, origin].map(|text| text.map(str::to_owned))) }
     }
 }
 

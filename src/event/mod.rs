@@ -17,7 +17,7 @@ pub(crate) mod topic;
 mod value;
 
 pub(crate) use buffer::{EventBuffer, EventLimits};
-pub(crate) use context::{Context, LaneId, Sender, Seq, Supplier};
+pub(crate) use context::{Context, LaneId, Provenance, Sender, Seq, SiteId, Supplier, Trail};
 pub(crate) use json::Json;
 pub(crate) use node::{Kind, Node};
 pub(crate) use number::Number;

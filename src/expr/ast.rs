@@ -96,10 +96,12 @@ pub(crate) enum Meta {
     Peer,
     Lane,
     User,
+    Origin,
 }
 
 impl Meta {
-    pub(super) const ALL: [Self; 6] = [Self::Seq, Self::Time, Self::Supplier, Self::Peer, Self::Lane, Self::User];
+    pub(super) const ALL: [Self; 7] =
+        [Self::Seq, Self::Time, Self::Supplier, Self::Peer, Self::Lane, Self::User, Self::Origin];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -109,6 +111,7 @@ impl Meta {
             Self::Peer => "peer",
             Self::Lane => "lane",
             Self::User => "user",
+            Self::Origin => "origin",
         }
     }
 }

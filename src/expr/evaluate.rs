@@ -239,6 +239,7 @@ impl Meta {
             Self::Time => Value::Number(seconds(context.time)),
             Self::Supplier => context.supplier.name.as_deref().map_or(Value::Missing, Value::text),
             Self::Peer => context.supplier.peer.as_deref().map_or(Value::Missing, Value::text),
+            Self::Origin => context.supplier.origin().map_or(Value::Missing, Value::text),
             Self::Lane => Value::text(context.lane_name),
             Self::User => context.supplier.user.as_deref().map_or(Value::Missing, Value::text),
         }

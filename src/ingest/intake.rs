@@ -33,6 +33,7 @@ pub(crate) struct Intake {
     edition: u64,
     extractions: Vec<Extraction>,
     environment: Option<Arc<Environment>>,
+    is_verbatim: bool,
     registry: Arc<Registry>,
     /// Which of the registry's versions that is, and whether it declares anything.
     version: u64,
@@ -67,6 +68,7 @@ impl Intake {
             edition,
             extractions,
             environment,
+            is_verbatim: false,
             registry,
             version,
             has_declarations,
@@ -77,8 +79,14 @@ impl Intake {
         }
     }
 
+    /// For events whose bytes must not change. It never has extractions.
+    pub(crate) fn verbatim(limits: EventLimits) -> Self {
+        Self { is_verbatim: true, ..Self::new(limits) }
+    }
+
     /// Applies these extractions to the events that follow.
     pub(crate) fn change(&mut self, edition: u64, extractions: Vec<Extraction>, environment: Arc<Environment>) {
+        let extractions = if self.is_verbatim { Vec::new() } else { extractions };
         (self.edition, self.extractions, self.environment) = (edition, extractions, Some(environment));
     }
 

@@ -32,4 +32,4 @@ pub(crate) use snapshot::SnapshotWriter;
 pub(crate) use survey::{Summary, verify};
 
 /// The one that this version writes. Each record of an earlier one is valid in it.
-pub(crate) const FORMAT: u32 = 4;
+pub(crate) const FORMAT: u32 = 5;

@@ -1,11 +1,13 @@
 //! What a frame can hold. Each record names its rules and lanes, and so can be read by itself.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use super::Head;
 use crate::engine::SLICE_EVENTS;
-use crate::event::codec::{Decoded, Decoder, Encode, Malformed, Raw, ensure, stored};
-use crate::event::{Micros, Moment, Sender, Seq, Supplier, Timestamp};
+use crate::event::codec::{Decode, Decoded, Decoder, Encode, Malformed, Raw, ensure, stored};
+use crate::event::{Micros, Moment, Provenance, Sender, Seq, Supplier, Timestamp, Trail};
 
 pub(crate) enum Record<'a> {
     /// The first in every file.
@@ -78,6 +80,8 @@ pub(crate) struct Events<'a> {
     pub(crate) lengths: SmallVec<[u32; SLICE_EVENTS]>,
     /// Back to back.
     pub(crate) text: Raw<'a>,
+    /// Exactly if the sender has an origin.
+    pub(crate) trail: Option<Trail>,
 }
 
 /// Neighbouring events that have this in common.
@@ -104,15 +108,31 @@ pub(crate) struct Stored<'a> {
     pub(crate) seq: Seq,
     /// Among the record's.
     pub(crate) position: usize,
+    /// Among those of them that are no matches.
+    pub(crate) place: u8,
     pub(crate) group: Group<'a>,
     pub(crate) json: &'a [u8],
 }
 
-stored!(Events<'a> { clock, sender, taken, groups, outputs, lengths, text });
 stored!(Filed<'a> { drawer, key, value });
 stored!(Group<'a> { count, time, lane, maker });
 stored!(Registered<'a> { section, name, user, json });
 stored!(Taken<'a> { stream, lines, rejected });
+
+impl Encode for Events<'_> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        ((self.clock, self.sender, self.taken), (&self.groups, &self.outputs, &self.lengths, self.text)).encode(out);
+        self.trail.iter().for_each(|trail| trail.encode(out));
+    }
+}
+
+impl<'input: 'a, 'a> Decode<'input> for Events<'a> {
+    fn decode(input: &mut Decoder<'input>) -> Decoded<Self> {
+        let ((clock, sender, taken), (groups, outputs, lengths, text)): ((_, Sender<'_>, _), _) = input.get()?;
+        let trail = sender.origin.map(|_| input.get()).transpose()?;
+        Ok(Self { clock, sender, taken, groups, outputs, lengths, text, trail })
+    }
+}
 
 impl<'a> Record<'a> {
     pub(super) const SEAL: u8 = 1;
@@ -182,7 +202,9 @@ impl<'a> Events<'a> {
 
     /// Of the events that are no matches.
     pub(crate) fn supplier(&self) -> Supplier {
-        self.sender.into()
+        let origin = self.sender.origin.zip(self.trail.clone());
+        let origin = origin.map(|(site, trail)| Arc::new(Provenance { site: site.to_owned(), trail }));
+        Supplier { origin, ..Sender { origin: None, ..self.sender }.into() }
     }
 
     /// The supplier's events if those are `wanted`, and the output of the rules that are `read`.
@@ -205,11 +227,13 @@ impl<'a> Events<'a> {
     /// The same with those that have been left out, which have no text.
     pub(crate) fn numbered(&self, before: Seq) -> impl Iterator<Item = Stored<'a>> {
         let groups = self.groups.iter().flat_map(|&group| std::iter::repeat_n(group, group.count.into()));
-        let mut text = self.text.0;
+        let (mut text, mut supplied) = (self.text.0, 0);
         groups.zip(&self.lengths).enumerate().map(move |(position, (group, &length))| {
             let json;
             (json, text) = text.split_at(length as usize);
-            Stored { seq: Seq(before.0 + 1 + position as u64), position, group, json }
+            let place = supplied;
+            supplied += u8::from(group.maker.is_none());
+            Stored { seq: Seq(before.0 + 1 + position as u64), position, place, group, json }
         })
     }
 }

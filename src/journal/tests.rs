@@ -25,6 +25,7 @@ fn push(appender: &mut Appender, is_continued: bool) {
     let (groups, lengths) =
         (smallvec![Group { count: 1, time, lane: "normal", maker: None }], smallvec![text.len() as u32]);
     let events = Events {
+        trail: None,
         clock: Moment::default(),
         sender: Default::default(),
         taken: None,

@@ -34,12 +34,7 @@ impl<'a> Recorded<'a> {
     fn recognise(line: Json<'a>) -> Option<Self> {
         let event = line.get(b"event").filter(|event| event.kind() == Kind::Object)?;
         line.get(b"sub").and(line.get(b"seq").filter(|seq| seq.kind() == Kind::Number))?;
-        let supplier = Supplier {
-            name: line.string("supplier"),
-            peer: line.string("peer"),
-            user: line.string("user"),
-            is_mqtt: false,
-        };
+        let supplier = Supplier::named(["supplier", "peer", "user", "origin"].map(|key| line.string(key)));
         Some(Self { event, time: line.get(b"time")?.value(), supplier, lane: line.string("lane") })
     }
 }

@@ -6,7 +6,7 @@ use super::feeding::{DEFAULT_AT_ONCE, MOST_AT_ONCE};
 use super::members::read_wait;
 use super::registration::{read_declarations, read_removal};
 use super::subscription::read_id;
-use super::{Canvass, ErrorCode, Failure, Rate, Spec};
+use super::{Canvass, ErrorCode, Failure, LinkRequest, Rate, Spec};
 use crate::catalogue::{Declaration, Query, Tree};
 use crate::document::{Cause, Checked, Content, Item, Member, Problem, Secret, parse_json};
 use crate::engine::{Name, read_name};
@@ -65,9 +65,11 @@ pub(crate) enum Verb {
     Unregister,
     Interest,
     Members,
+    Nak,
+    Link,
 }
 
-const VERBS: [(&str, Verb); 20] = [
+const VERBS: [(&str, Verb); 22] = [
     ("hello", Verb::Hello),
     ("sub", Verb::Sub),
     ("unsub", Verb::Unsub),
@@ -88,6 +90,8 @@ const VERBS: [(&str, Verb); 20] = [
     ("unregister", Verb::Unregister),
     ("interest", Verb::Interest),
     ("members", Verb::Members),
+    ("nak", Verb::Nak),
+    ("link", Verb::Link),
 ];
 
 #[derive(Clone, Debug, Default)]
@@ -114,6 +118,8 @@ pub(crate) enum Command {
     Resume(String),
     Sync(Option<Canvass>),
     Members,
+    Nak(Nak),
+    Link(Box<LinkRequest>),
     Ping,
     /// With the most connections and subscriptions to list.
     Status(usize),
@@ -140,6 +146,14 @@ pub(crate) enum Command {
         /// Whose it is, if not the client's own. Empty for one from before there were users.
         user: Option<String>,
     },
+}
+
+/// The lines of a subscription that have not come, by their `n`.
+#[derive(Debug)]
+pub(crate) struct Nak {
+    pub(crate) id: String,
+    pub(crate) first: u64,
+    pub(crate) last: u64,
 }
 
 /// What `EXPLAIN` or `LATEST` asks about.
@@ -182,6 +196,8 @@ impl Command {
             Verb::Resume => Self::Resume(id()?),
             Verb::Sync => Self::Sync(Canvass::read(arguments)?),
             Verb::Members => arguments.table(&[]).map(|_| Self::Members)?,
+            Verb::Nak => Self::Nak(Nak::read(arguments)?),
+            Verb::Link => Self::Link(Box::new(LinkRequest::read(arguments)?)),
             Verb::Ping => arguments.table(&[]).map(|_| Self::Ping)?,
             Verb::Reload => arguments.table(&[]).map(|_| Self::Reload)?,
             Verb::Explain => Self::Explain(Question::read(arguments)?),
@@ -224,6 +240,8 @@ impl Command {
             Self::Resume(_) => Verb::Resume,
             Self::Sync(_) => Verb::Sync,
             Self::Members => Verb::Members,
+            Self::Nak(_) => Verb::Nak,
+            Self::Link(_) => Verb::Link,
             Self::Ping => Verb::Ping,
             Self::Status(_) => Verb::Status,
             Self::Reload => Verb::Reload,
@@ -274,6 +292,15 @@ fn read_word(item: &Item) -> Checked<String> {
     match item.text()? {
         text if text.len() > MAX_NAME_BYTES => Err(item.problem(format!("at most {MAX_NAME_BYTES} bytes"))),
         text => Ok(text.to_owned()),
+    }
+}
+
+impl Nak {
+    fn read(arguments: &Item) -> Checked<Self> {
+        let table = arguments.table(&[&["id", "n", "last"]])?;
+        let first = table.require("n", |item| item.integer(1..=usize::MAX >> 1))?;
+        let last = table.get("last", |item| item.integer(first..=usize::MAX >> 1))?.unwrap_or(first);
+        Ok(Self { id: table.require("id", read_id)?, first: first as u64, last: last as u64 })
     }
 }
 

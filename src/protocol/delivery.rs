@@ -1,7 +1,10 @@
 //! The lines that a subscription produces: deliveries and gap notices.
 
+use std::ops::RangeInclusive;
+
 use serde::Serialize;
 
+use super::PACKED_DATAGRAM_BYTES;
 use crate::event::text::{write_integer, write_key, write_string};
 use crate::event::{Seq, Supplier, Timestamp};
 
@@ -33,6 +36,10 @@ pub(crate) enum GapReason {
     Restart,
     /// An HTTP client resumes where `[journal] where` may have left events out. Those that were stored follow.
     Unstored,
+    /// A `NAK` has come after they had left the window.
+    Network,
+    /// Events of another site may have been lost on their way here.
+    Link,
 }
 
 /// Deliveries that a subscription should have had.
@@ -48,8 +55,10 @@ pub(crate) struct Gap {
 impl Gap {
     /// Extends this gap over the one that follows it. An unknown count, and its reason, prevail. But
     /// `Shutdown` is never hidden, since it tells a consumer that a journal may still have the events.
+    /// `Link` hides no other, since it is the one loss that has not happened here.
     pub(crate) fn absorb(&mut self, later: Self) {
-        if later.reason == GapReason::Shutdown || (later.lost.is_none() && self.reason != GapReason::Shutdown) {
+        let prevails = later.lost.is_none() && later.reason != GapReason::Link && self.reason != GapReason::Shutdown;
+        if prevails || later.reason == GapReason::Shutdown || self.reason == GapReason::Link {
             self.reason = later.reason;
         }
         self.lost = self.lost.zip(later.lost).map(|(earlier, later)| earlier + later);
@@ -64,9 +73,54 @@ fn open(out: &mut Vec<u8>, id: &str) {
 
 pub(crate) fn write_gap(out: &mut Vec<u8>, id: &str, gap: &Gap) {
     open(out, id);
+    close_with_gap(out, gap);
+}
+
+/// For a reliable subscription. It stands for the lines with these `numbers`.
+pub(crate) fn write_numbered_gap(out: &mut Vec<u8>, id: &str, numbers: RangeInclusive<u64>, gap: &Gap) {
+    open(out, id);
+    write_count(out, b"n", *numbers.start());
+    (numbers.end() > numbers.start()).then(|| write_count(out, b"last", *numbers.end()));
+    close_with_gap(out, gap);
+}
+
+fn write_count(out: &mut Vec<u8>, key: &[u8], count: u64) {
+    write_key(out, key);
+    write_integer(out, count);
+}
+
+fn close_with_gap(out: &mut Vec<u8>, gap: &Gap) {
     write_key(out, b"gap");
     serde_json::to_writer(&mut *out, gap).expect("a vector takes every write");
     out.extend_from_slice(b"}\n");
+}
+
+/// Appends a reliable subscription's `line` with the number `n`: as it is, or in parts that each fit a datagram.
+pub(crate) fn write_parts(out: &mut Vec<u8>, id: &str, n: u64, line: &[u8]) {
+    const FRAME_BYTES: usize = 80;
+    if line.len() <= PACKED_DATAGRAM_BYTES {
+        return out.extend_from_slice(line);
+    }
+    let spelled_bytes = |byte: u8| if byte < b' ' { 6 } else { 1 + usize::from(matches!(byte, b'"' | b'\\')) };
+    let room = PACKED_DATAGRAM_BYTES.saturating_sub(FRAME_BYTES + id.bytes().map(spelled_bytes).sum::<usize>()).max(64);
+    let mut taken = 0;
+    let goes_along = |&byte: &u8, &next: &u8| {
+        taken += spelled_bytes(byte);
+        let is_within_character = next & 0xc0 == 0x80;
+        let goes_along = is_within_character || taken + 6 <= room;
+        taken *= usize::from(goes_along);
+        goes_along
+    };
+    let parts: Vec<&[u8]> = line.trim_ascii_end().chunk_by(goes_along).collect();
+    for (text, part) in parts.iter().zip(1..) {
+        open(out, id);
+        [(&b"n"[..], n), (b"part", part), (b"parts", parts.len() as u64)]
+            .into_iter()
+            .for_each(|(key, count)| write_count(out, key, count));
+        write_key(out, b"text");
+        write_string(out, text);
+        out.extend_from_slice(b"}\n");
+    }
 }
 
 /// The line that follows a batch of `count` deliveries.
@@ -104,10 +158,8 @@ impl Dismissal {
 /// Tells an idle UDP session how much it should have heard of, in deliveries and in gaps.
 pub(crate) fn write_position(out: &mut Vec<u8>, id: &str, delivered: u64, lost: u64) {
     open(out, id);
-    for (key, count) in [(&b"n"[..], delivered), (b"lost", lost)] {
-        write_key(out, key);
-        write_integer(out, count);
-    }
+    write_count(out, b"n", delivered);
+    write_count(out, b"lost", lost);
     out.extend_from_slice(b"}\n");
 }
 
@@ -130,6 +182,7 @@ pub(crate) struct Extras<'a> {
     pub(crate) n: Option<u64>,
     pub(crate) is_late: bool,
     pub(crate) is_repeat: bool,
+    pub(crate) origin: Option<&'a str>,
     /// The supplier, and the name of the lane.
     pub(crate) meta: Option<(&'a Supplier, &'a str)>,
 }
@@ -164,7 +217,7 @@ impl Envelope {
         extras: Extras<'_>,
         event: &[u8],
     ) {
-        let Extras { n, is_late, is_repeat, meta } = extras;
+        let Extras { n, is_late, is_repeat, origin, meta } = extras;
         self.show(seq, time);
         out.extend_from_slice(&self.head[..self.head.len() - EVENT_KEY.len()]);
         if let Some(n) = n {
@@ -176,6 +229,10 @@ impl Envelope {
         }
         if is_repeat {
             out.extend_from_slice(br#","redelivered":true"#);
+        }
+        if let Some(origin) = origin {
+            out.extend_from_slice(br#","origin":"#);
+            write_string(out, origin.as_bytes());
         }
         if let Some((supplier, lane)) = meta {
             let fields = [

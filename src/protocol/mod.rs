@@ -7,6 +7,7 @@ mod delivery;
 mod feeding;
 mod interest;
 mod latency;
+mod linking;
 mod members;
 mod registration;
 mod reload;
@@ -16,11 +17,14 @@ mod subscription;
 
 pub(crate) use address::{Address, DEFAULT_HTTP_PORT, DEFAULT_PORT, Dialect, Transport};
 pub(crate) use admission::{Rate, Shortfall};
-pub(crate) use command::{Command, Hello, Line, MAX_NAME_BYTES, MAX_PASSWORD_BYTES, Question, Verb};
-pub(crate) use delivery::{Dismissal, Envelope, Extras, Gap, GapReason, batch_end, write_gap, write_position};
+pub(crate) use command::{Command, Hello, Line, MAX_NAME_BYTES, MAX_PASSWORD_BYTES, Nak, Question, Verb};
+pub(crate) use delivery::{
+    Dismissal, Envelope, Extras, Gap, GapReason, batch_end, write_gap, write_numbered_gap, write_parts, write_position,
+};
 pub(crate) use feeding::{Feeding, Metered, Since};
 pub(crate) use interest::Interest;
 pub(crate) use latency::Latency;
+pub(crate) use linking::{Direction, LINK_VERSION, LinkRequest, LinkTerms, Site};
 pub use members::{Acks, ClusterView, GroupMember, GroupView, Members};
 pub(crate) use members::{Canvass, Turnout};
 pub use reload::Reloaded;

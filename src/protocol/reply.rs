@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::status::{DurableStatus, Status};
-use super::{Members, Reloaded, Shortfall, Turnout, Verb};
+use super::{Members, Reloaded, Shortfall, Site, Turnout, Verb};
 use crate::catalogue::Listing;
 use crate::engine::explanation::Explanation;
 use crate::event::{EventLimits, Fault, Seq, Timestamp};
@@ -31,6 +31,10 @@ pub(crate) enum Reply {
     },
     Sync(Synced),
     Members(Members),
+    Nak {
+        id: String,
+    },
+    Link(Site),
     Ping,
     Status(Box<Status>),
     Reload(Reloaded),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterView, Latency, Overflow};
+use super::{ClusterView, Direction, Latency, Overflow};
 use crate::engine::StateCounters;
 use crate::event::Seq;
 
@@ -12,6 +12,8 @@ use crate::event::Seq;
 pub(crate) struct Status {
     pub(crate) version: String,
     pub(crate) epoch: String,
+    #[serde(default)]
+    pub(crate) site: String,
     pub(crate) seq: Seq,
     pub(crate) uptime_seconds: u64,
     /// Who has asked, and whether this is the whole.
@@ -40,6 +42,8 @@ pub(crate) struct Status {
     pub(crate) rules: Vec<RuleStatus>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) actions: Vec<ActionStatus>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) links: Vec<LinkStatus>,
     pub(crate) connections: Vec<ConnectionStatus>,
     pub(crate) subscriptions: Vec<SubscriptionStatus>,
     /// There are more connections or subscriptions than are listed. The lanes count them all.
@@ -177,6 +181,45 @@ pub(crate) struct ActionStatus {
     pub(crate) error: Option<String>,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct LinkStatus {
+    pub(crate) name: String,
+    /// That at the other end, once it has been reached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) site: Option<String>,
+    /// If this end dials.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) url: Option<String>,
+    /// As seen from this end.
+    pub(crate) direction: Direction,
+    /// Whether all its lanes are.
+    pub(crate) up: bool,
+    pub(crate) lanes: usize,
+    pub(crate) lanes_up: usize,
+    #[serde(flatten)]
+    pub(crate) traffic: LinkTraffic,
+    /// What the other end wants, as far as this end sends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) wanted: Option<String>,
+    /// Why it is down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LinkTraffic {
+    pub(crate) sent: u64,
+    pub(crate) received: u64,
+    /// Besides those: events that had come already, and events that were refused.
+    pub(crate) duplicates: u64,
+    pub(crate) rejected: u64,
+    /// Matches that were not sent, since rules at too many sites had led to them.
+    pub(crate) looped: u64,
+    pub(crate) gaps: u64,
+    pub(crate) sent_bytes: u64,
+    pub(crate) received_bytes: u64,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ConnectionStatus {
     pub(crate) id: u64,
@@ -226,5 +269,28 @@ impl std::ops::AddAssign for Traffic {
         self.queued += other.queued;
         self.over_rate += other.over_rate;
         self.late += other.late;
+    }
+}
+
+impl LinkStatus {
+    /// No other has it. Sites that dial in may all use the same name.
+    pub(crate) fn label(&self) -> String {
+        match self.site.as_ref().filter(|_| self.url.is_none()) {
+            Some(site) => format!("{site}/{}", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
+impl std::ops::AddAssign for LinkTraffic {
+    fn add_assign(&mut self, other: Self) {
+        self.sent += other.sent;
+        self.received += other.received;
+        self.duplicates += other.duplicates;
+        self.rejected += other.rejected;
+        self.looped += other.looped;
+        self.gaps += other.gaps;
+        self.sent_bytes += other.sent_bytes;
+        self.received_bytes += other.received_bytes;
     }
 }

@@ -44,6 +44,8 @@ pub(crate) struct Deadline {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Options {
     pub(crate) meta: bool,
+    /// In a plain UDP session its lines can be asked for again.
+    pub(crate) is_reliable: bool,
     pub(crate) queue_bytes: usize,
     pub(crate) overflow: Overflow,
     pub(crate) deadline: Option<Deadline>,
@@ -74,7 +76,7 @@ impl Spec {
     #[rustfmt::skip]
     const KEYS: &[&str] = &[
         "id", "select", "meta", "queue", "overflow", "deadline", "late", "reserve", "cost",
-        "since", "epoch", "durable", "group", "standby", "broadcast", "current", "pull", "batch", "schema", "requires",
+        "since", "epoch", "durable", "group", "standby", "broadcast", "current", "pull", "batch", "schema", "requires", "reliable",
     ];
 
     pub(crate) fn read(item: &Item, vocabulary: &Vocabulary<'_>) -> Checked<Self> {
@@ -126,6 +128,12 @@ impl Spec {
         Self { metered: Some(Metered::Pull), ..Self::plain(rule, durable) }
     }
 
+    /// For a consumer inside the daemon, which gets what passes any of its `clauses`.
+    pub(crate) fn of_clauses(id: &str, clauses: Vec<Filter>, durable: Option<String>) -> Self {
+        let rule = Rule::plain(Filter::new(Expr::Constant(false)), None);
+        Self { id: Some(id.to_owned()), clauses: Some(clauses), ..Self::plain(rule, durable) }
+    }
+
     /// With every default.
     pub(crate) fn plain(rule: Rule, durable: Option<String>) -> Self {
         let overflow = if durable.is_some() { Overflow::CatchUp } else { Overflow::Drop };
@@ -136,7 +144,13 @@ impl Spec {
             rule,
             select: None,
             latest_by: None,
-            options: Options { meta: false, queue_bytes: DEFAULT_QUEUE_BYTES, overflow, deadline: None },
+            options: Options {
+                meta: false,
+                is_reliable: false,
+                queue_bytes: DEFAULT_QUEUE_BYTES,
+                overflow,
+                deadline: None,
+            },
             reserve: None,
             cost: None,
             epoch: None,
@@ -170,6 +184,7 @@ impl Options {
         }
         Ok(Self {
             meta: table.flag("meta")?,
+            is_reliable: table.flag("reliable")?,
             queue_bytes: table.get("queue", |item| item.size(1..=usize::MAX >> 24))?.unwrap_or(DEFAULT_QUEUE_BYTES),
             overflow: table.get("overflow", |item| item.choice("policy", &policies))?.unwrap_or(Overflow::Drop),
             deadline: deadline.map(|length| Deadline { length, drops: drops.unwrap_or(false) }),

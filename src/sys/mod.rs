@@ -4,6 +4,7 @@
 mod accounts;
 mod affinity;
 mod backstage;
+mod identity;
 mod lock;
 mod mapped;
 mod memory_lock;
@@ -21,6 +22,7 @@ mod watched;
 pub(crate) use accounts::{peer_user, user_id};
 pub(crate) use affinity::MAX_CPUS;
 pub(crate) use backstage::Backstage;
+pub(crate) use identity::{host_name, interfaces, random, random_bytes};
 pub(crate) use lock::PriorityMutex;
 pub(crate) use mapped::{Mapped, MappedVec, forget_all};
 pub(crate) use memory_lock::lock_memory;

@@ -1,6 +1,7 @@
 //! Shared by the unit tests.
 
 pub(crate) mod generate;
+pub(crate) mod network;
 
 use proptest::test_runner::{Config, RngSeed};
 

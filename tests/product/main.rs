@@ -21,6 +21,7 @@ mod journal;
 mod lanes;
 mod library;
 mod limits;
+mod links;
 mod lists;
 mod lossy;
 mod mqtt;

@@ -273,12 +273,15 @@ impl Pass {
             Verb::Register => {
                 self.check_grant("`publish`", |account| account.user.publish.is_some() || account.user.is_admin)
             }
+            Verb::Link => self.check_grant("`link`", |account| account.user.may_link),
             Verb::Reload | Verb::Explain | Verb::Unregister => self.check_admin(),
             Verb::Sub | Verb::Latest | Verb::Catalogue => {
                 self.check_grant("`subscribe`", |account| account.user.subscribe.is_some())
             }
             // These concern only what is the client's own.
-            Verb::Hello | Verb::Unsub | Verb::Pause | Verb::Resume | Verb::Ack | Verb::Pull => self.check_standing(),
+            Verb::Hello | Verb::Unsub | Verb::Pause | Verb::Resume | Verb::Ack | Verb::Pull | Verb::Nak => {
+                self.check_standing()
+            }
             Verb::Sync | Verb::Members | Verb::Ping | Verb::Status | Verb::Durables | Verb::Forget | Verb::Interest => {
                 self.check_standing()
             }
@@ -340,8 +343,9 @@ impl Pass {
 
     pub(in crate::broker) fn may_use(&self, lane: LaneId) -> bool {
         let is_granted = |lanes: &Vec<LaneId>| lanes.contains(&lane);
-        self.account()
-            .is_none_or(|account| account.lanes.as_ref().map_or(self.listener_lane() == Some(lane), is_granted))
+        self.account().is_none_or(|account| {
+            account.lanes.as_ref().map_or(account.user.may_link || self.listener_lane() == Some(lane), is_granted)
+        })
     }
 
     pub(in crate::broker) fn check_lane(&self, lane: LaneId, broker: &Broker) -> Result<(), Failure> {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::Feed;
 use super::readers::Desk;
+use crate::broker::linking::{is_link_gap, link_gap};
 use crate::broker::record::{Age, Batch, Pace, Record, SLICE_BYTES};
 use crate::broker::{Charge, Edition, Item, Throttle};
 use crate::engine::BULLETIN;
@@ -131,7 +132,7 @@ impl Fetch<'_> {
             let count = values.sorted.as_slice().iter().take(SLICE_EVENTS).take_while(goes_along).count();
             let slice: Vec<Arc<Latest>> = values.sorted.by_ref().take(count).collect();
             let source = if first.is_match() { Origin::Rule(RuleId::UNKNOWN) } else { Origin::Suppliers };
-            let record = |&Latest { seq, time, lane, .. }: &Latest| Record { seq, time, lane, source, end: 0 };
+            let record = |&Latest { seq, time, lane, .. }: &Latest| Record::new(seq, time, lane, source);
             self.supplier = Arc::new(first.supplier.clone());
             self.sift(slice.iter().map(|value| (record(value), &*value.json)), 0);
             if self.is_enough() {
@@ -142,6 +143,12 @@ impl Fetch<'_> {
 
     fn take_events(&mut self, events: &Events<'_>, before: Seq, after: Seq) {
         let feed = self.feed;
+        if events.outputs.iter().any(|output| output.0 == BULLETIN) {
+            let bulletins =
+                events.iter(before).filter(|event| event.seq > after && event.group.maker == Some(BULLETIN));
+            self.items
+                .extend(bulletins.filter(|event| is_link_gap(event.json)).map(|event| Item::Gap(link_gap(event.seq))));
+        }
         let from = feed.sifter.from.as_deref();
         let is_read =
             |name: &str| (from.is_none() && name != BULLETIN) || feed.rule_names.iter().any(|own| own == name);
@@ -149,7 +156,7 @@ impl Fetch<'_> {
         if !reads_suppliers && !events.outputs.iter().any(|output| is_read(output.0)) {
             return;
         }
-        if self.supplier.sender() != events.sender {
+        if self.supplier.sender() != events.sender || events.trail.is_some() {
             self.supplier = Arc::new(events.supplier());
         }
         let mut lane = ("", feed.broker.lanes.normal());
@@ -159,7 +166,7 @@ impl Fetch<'_> {
                 lane = (event.group.lane, feed.broker.lanes.or_normal(event.group.lane));
             }
             let source = event.group.maker.map_or(Origin::Suppliers, |_| Origin::Rule(RuleId::UNKNOWN));
-            (Record { seq: event.seq, time: event.group.time, lane: lane.1, source, end: 0 }, event.json)
+            (Record { place: event.place, ..Record::new(event.seq, event.group.time, lane.1, source) }, event.json)
         });
         self.sift(records, if reads_suppliers { events.text.0.len() } else { 0 });
     }

@@ -2,6 +2,7 @@
 
 use super::Matching;
 use crate::engine::{Enrolment, Filter};
+use crate::expr::Expr;
 
 /// A change of one subscription's clauses. They read from all sources.
 #[derive(Clone, Default)]
@@ -10,19 +11,24 @@ pub(crate) struct Amendment {
     pub(crate) removed: Vec<Filter>,
 }
 
+/// One that passes nothing is the subscription's own filter, under which the index has it already.
+fn effective(clauses: &[Filter]) -> impl Iterator<Item = &Filter> {
+    clauses.iter().filter(|clause| *clause.expression() != Expr::Constant(false))
+}
+
 impl Matching {
     /// Makes the interest cover `clauses` that are about to be [added](Self::add_clauses).
     pub(in crate::broker) fn announce_clauses(&mut self, clauses: &[Filter]) {
-        clauses.iter().for_each(|clause| self.interest.add(None, clause, false));
+        effective(clauses).for_each(|clause| self.interest.add(None, clause, false));
     }
 
     /// `None` for a member that has gone since they were announced.
     pub(in crate::broker) fn amend(&mut self, member: Option<u32>, Amendment { added, removed }: &Amendment) {
         let Some(member) = member else {
-            return added.iter().for_each(|clause| self.interest.remove(None, clause, false));
+            return effective(added).for_each(|clause| self.interest.remove(None, clause, false));
         };
         self.add_clauses(member, added);
-        for clause in removed {
+        for clause in effective(removed) {
             let Some(key) = self.filters.enrolment(clause).map(|enrolment| (member, enrolment)) else { continue };
             let Some(count) = self.clauses.get_mut(&key) else { continue };
             self.interest.remove(None, clause, false);
@@ -37,7 +43,7 @@ impl Matching {
 
     /// The index has a member once under equal filters.
     pub(super) fn add_clauses(&mut self, member: u32, clauses: &[Filter]) {
-        for clause in clauses {
+        for clause in effective(clauses) {
             match self.filters.enrolment(clause).and_then(|enrolment| self.clauses.get_mut(&(member, enrolment))) {
                 Some(count) => *count += 1,
                 None => _ = self.clauses.insert((member, self.filters.add(None, clause, member)), 1),

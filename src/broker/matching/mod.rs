@@ -112,9 +112,9 @@ impl Matching {
                 *position = (*position + count) % parcel.batch.records.len();
             }
             Handed::Missed { first, last, .. } => {
-                let gap = Gap { lost: None, first, last, reason: GapReason::Lag };
-                self.members.numbers().for_each(|member| self.members.send(member, Output::Gap(gap), outlets));
+                self.tell_all(Gap { lost: None, first, last, reason: GapReason::Lag }, outlets)
             }
+            Handed::Gap(gap) => self.tell_all(gap, outlets),
             Handed::Edition(ref edition, seq, now) => self.change_edition(edition.clone(), seq, now, outlets),
             Handed::Outage(length, latest, now) => {
                 let occasion = Occasion { now, latest, environment: &self.edition.environment };
@@ -124,6 +124,10 @@ impl Matching {
         }
         self.weigh(outlets);
         *position == 0
+    }
+
+    fn tell_all(&self, gap: Gap, outlets: &mut Outlets) {
+        self.members.numbers().for_each(|member| self.members.send(member, Output::Gap(gap), outlets));
     }
 
     #[inline]

@@ -8,6 +8,7 @@ use crate::broker::Broker;
 use crate::broker::access::UserId;
 use crate::broker::bulletins::Attention;
 use crate::broker::feed::Feed;
+use crate::broker::quench::Cause;
 use crate::broker::record::{Key, Pace, Record, Run};
 use crate::broker::relay::Courier;
 use crate::engine::{Detached, Filter, Match, Source, positions, read_key};
@@ -49,6 +50,7 @@ pub(super) struct Wishes {
     pub(super) user: Option<UserId>,
     /// `None` for events as they are.
     pub(super) finish: Option<Arc<Finish>>,
+    pub(super) cause: Cause,
     /// If it reads the daemon's bulletins.
     _attention: Option<Attention>,
 }
@@ -65,7 +67,7 @@ impl Subscriber {
         id: Arc<str>,
         spec: Spec,
         from: Option<Vec<Source>>,
-        user: Option<UserId>,
+        (user, cause): (Option<UserId>, Cause),
         broker: &Broker,
     ) -> Self {
         let _attention = broker.audience.join(from.as_deref());
@@ -73,7 +75,7 @@ impl Subscriber {
         let finish = (select.is_some() || latest_by.is_some()).then(|| Arc::new(Finish { select, latest_by }));
         Self {
             matcher: rule.correlation.map(|correlation| Detached::new(&id, *correlation, broker.bounds)),
-            wishes: Wishes { id, target: None, from: from.map(Vec::into), user, finish, _attention },
+            wishes: Wishes { id, target: None, from: from.map(Vec::into), user, finish, cause, _attention },
             filter: rule.filter,
             clauses: clauses.unwrap_or_default(),
             lists: rule.lists,
@@ -148,7 +150,7 @@ impl Wishes {
         environment: &Environment,
         broker: &Broker,
     ) -> Run {
-        let record = Record { seq: latest, time: found.at.wall, lane: found.lane, source: Source::Suppliers, end: 0 };
+        let record = Record::new(latest, found.at.wall, found.lane, Source::Suppliers);
         let run = Run::single(found.json, record, (pace, found.at, broker.lag()), &broker.memory);
         let Some(finish) = &self.finish else { return run };
         let mut scanned = EventBuffer::default();

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use super::Matching;
 use super::subscriber::{Subscriber, Wishes};
-use crate::broker::quench::{Cause, Want};
+use crate::broker::quench::Want;
 use crate::engine::{Enrolment, Filter};
 
 impl Wishes {
     /// A shape's matches carry whole events, whatever is selected of the matches.
     fn want(&self, filter: &Filter, is_stateful: bool) -> Want {
         let finish = self.finish.clone().filter(|_| !is_stateful);
-        Want { cause: Cause::Subscription, filter: filter.clone(), user: self.user, finish }
+        Want { cause: self.cause, filter: filter.clone(), user: self.user, finish }
     }
 }
 

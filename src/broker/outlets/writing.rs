@@ -14,6 +14,7 @@ use crate::protocol::GapReason;
 pub(crate) struct Label {
     pub(crate) id: Arc<str>,
     pub(crate) meta: bool,
+    pub(crate) is_reliable: bool,
     /// Every event of the piece has missed its deadline.
     pub(crate) is_late: bool,
     /// How many deliveries came before this piece.
@@ -110,7 +111,8 @@ impl Outlets {
             let (id, delivered) = (subscription.id.clone(), queue.tally.delivered);
             let (ticket, item) = queue.pop(cutoff)?;
             let is_late = matches!((&item, cutoff), (Item::Run(run), Some(cutoff)) if run.first_arrival() < cutoff);
-            let label = Label { id, meta: options.meta, is_late, delivered, lane, number };
+            let label =
+                Label { id, meta: options.meta, is_reliable: options.is_reliable, is_late, delivered, lane, number };
             Some(Piece { ticket, is_opening: false, content: Content::Delivery(label, item) })
         });
         if let Some(Piece { content: Content::Delivery(_, Item::Gap(_)), .. }) = piece {

@@ -22,7 +22,14 @@ pub(in crate::broker) enum Cause {
     Subscription,
     Rule,
     Gauge,
+    /// `[journal] where`.
     Journal,
+    /// A journal that has none. It takes what there is, and fetches nothing from other sites.
+    Archive,
+    /// It is wanted of other sites alone, since the journal stands for it here.
+    Durable,
+    /// It is wanted of suppliers alone, since other sites hear of it from the site that wants it.
+    Link,
     /// The cover of the journal's stakes.
     Feed,
     Reload,
@@ -49,6 +56,8 @@ pub(super) struct Demand {
     keys: Keys,
     /// Why everything is wanted, if it is.
     why: Option<&'static str>,
+    /// What is wanted of other sites, if there are links.
+    remote: Option<(Widening, Cover)>,
 }
 
 impl Cause {
@@ -57,8 +66,9 @@ impl Cause {
             Self::Subscription | Self::Declaration => "a subscription or an action could use any event",
             Self::Rule => "a rule could use any event",
             Self::Gauge => "a gauge could use any event",
-            Self::Journal => "the journal stores every event; `[journal] where` narrows that",
-            Self::Feed => "a durable, or a subscription that reads the journal, could use any event",
+            Self::Link => "another site could use any event",
+            Self::Journal | Self::Archive => "the journal stores every event; `[journal] where` narrows that",
+            Self::Feed | Self::Durable => "a durable, or a subscription that reads the journal, could use any event",
             Self::Reload => "the configuration is being reloaded",
         }
     }
@@ -80,17 +90,35 @@ impl Want {
 
 impl Demand {
     /// Nothing is wanted yet.
-    pub(super) fn new(edition: Arc<Edition>) -> Self {
+    pub(super) fn new(edition: Arc<Edition>, is_linked: bool) -> Self {
         let mut keys = Keys::of(&NAMES.map(|name| Field::Event(Path::key(name))));
         let rewrites: Vec<_> = edition.extractions.iter().map(Extraction::rewrite).collect();
         keys.add(rewrites.iter().flat_map(|rewrite| rewrite.condition.fields()));
         let widening = Widening::new(edition.environment.clone(), rewrites);
-        Self { edition, widening, cover: Cover::default(), keys, why: None }
+        let remote = is_linked.then(|| (Widening::across_links(Some(edition.environment.clone())), Cover::default()));
+        Self { edition, widening, cover: Cover::default(), keys, why: None, remote }
     }
 
     /// Tells whether that has changed it.
-    pub(super) fn add(&mut self, Want { cause, filter, user, finish }: &Want) -> bool {
-        if self.cover.passes_everything() && self.keys == Keys::ALL {
+    pub(super) fn add(&mut self, want: &Want) -> bool {
+        self.add_remote(want) | self.add_local(want)
+    }
+
+    fn add_remote(&mut self, Want { cause, filter, user, .. }: &Want) -> bool {
+        let is_meant = !matches!(cause, Cause::Archive | Cause::Feed | Cause::Link);
+        let Some((widening, all)) = self.remote.as_mut().filter(|_| is_meant) else { return false };
+        let sight = user.and_then(|user| self.edition.roll.sight(user));
+        let covers = sight.into_iter().map(|sight| widening.cover(sight.filter.expression()));
+        all.add(covers.fold(widening.cover(filter.expression()), Cover::and))
+    }
+
+    /// What other sites are to be told, but for the version and the time. `None` if that has not been followed.
+    pub(super) fn remote_interest(&self) -> Option<Interest> {
+        Some(Interest { version: 0, filter: self.remote.as_ref()?.1.spelled(), fields: None, why: None, confirm_ms: 0 })
+    }
+
+    fn add_local(&mut self, Want { cause, filter, user, finish }: &Want) -> bool {
+        if *cause == Cause::Durable || (self.cover.passes_everything() && self.keys == Keys::ALL) {
             return false;
         }
         let sight = user.and_then(|user| self.edition.roll.sight(user)).filter(|sight| !sight.is_whole());

@@ -125,7 +125,11 @@ impl Herald {
         for Recipient { post, told } in self.recipients.iter_mut().filter(|own| has_news || own.told.is_none()) {
             let context = demand.reads_context(post).then(|| (post.supplier.name.clone(), post.lane.0));
             let interest =
-                made.entry((post.user, context)).or_insert_with(|| demand.interest(post, &broker.lane_names));
+                made.entry((post.is_for_links, post.user, context)).or_insert_with(|| match post.is_for_links {
+                    true => demand.remote_interest(),
+                    false => Some(demand.interest(post, &broker.lane_names)),
+                });
+            let Some(interest) = interest else { continue };
             let version = told.as_ref().map_or(0, |told| told.version);
             (interest.version, interest.confirm_ms) = (version, confirm_ms);
             if told.as_ref() != Some(interest) {

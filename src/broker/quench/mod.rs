@@ -123,6 +123,8 @@ impl Broker {
             quench.herald.get_or_init(|| herald);
         }
         drop(one_at_a_time);
+        // The demand so far may have left other sites out.
+        quench.has_shrunk.fetch_or(post.is_for_links, SeqCst);
         quench.send(Message::Join(post.clone()));
         Ok(Enlistment { post, broker: self.clone() })
     }

@@ -16,6 +16,8 @@ pub(in crate::broker) struct Post {
     pub(super) user: Option<UserId>,
     pub(super) supplier: Arc<Supplier>,
     pub(super) lane: LaneId,
+    /// It stands for all other sites, and for no supplier.
+    pub(super) is_for_links: bool,
     state: PriorityMutex<State>,
 }
 
@@ -48,7 +50,19 @@ pub(in crate::broker) struct Enlistment {
 impl Post {
     pub(in crate::broker) fn new(user: Option<UserId>, supplier: Arc<Supplier>, lane: LaneId) -> Self {
         // Until it has the first filter a supplier sends everything, so nobody need wait for that.
-        Self { user, supplier, lane, state: PriorityMutex::new(State { confirmed: 1, ..State::default() }) }
+        Self {
+            user,
+            supplier,
+            lane,
+            is_for_links: false,
+            state: PriorityMutex::new(State { confirmed: 1, ..State::default() }),
+        }
+    }
+
+    pub(in crate::broker) fn for_links() -> Self {
+        let post = Self { is_for_links: true, ..Self::new(None, Arc::default(), LaneId::default()) };
+        post.state.lock().is_greeted = true;
+        post
     }
 
     pub(super) fn is_over(&self) -> bool {

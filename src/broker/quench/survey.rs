@@ -28,10 +28,11 @@ impl Survey {
         let gauges = edition.gauges.iter().filter_map(|gauge| gauge.filter.clone());
         // What reads a rule's output gets no event that the rule has not.
         let wants = (broker.stored_wants().into_iter())
+            .chain(broker.is_linked().then(|| broker.durables_wants()).into_iter().flatten())
             .chain(rules.map(|(_, rule, _)| Want::whole(Cause::Rule, rule.filter.clone())))
             .chain(gauges.map(|filter| Want::whole(Cause::Gauge, filter)))
             .chain((!broker.registry().1.is_empty()).then(Want::declarations));
-        let mut demand = Demand::new(edition.clone());
+        let mut demand = Demand::new(edition.clone(), broker.is_linked());
         wants.for_each(|want| _ = demand.add(&want));
         for (worker, _) in broker.workers() {
             broker.spawn(worker, move |hub| {

@@ -39,6 +39,7 @@ impl Session {
     fn check_holdings(&self) -> Result<(), Failure> {
         let pass = &self.own.inlet.pass;
         let Some(account) = pass.account() else { return pass.barrier().cloned().map_or(Ok(()), Err) };
+        self.own.is_link.then(|| pass.check_verb(Verb::Link)).transpose()?;
         self.connection(|connection| {
             let mut lanes = connection.census.lanes().chain([connection.home]);
             lanes.try_for_each(|lane| pass.check_lane(lane, &self.hub.broker))?;

@@ -7,7 +7,7 @@ use super::port::Port;
 use crate::auth::Quotas;
 use crate::broker::hub::State;
 use crate::broker::outlets::Seat;
-use crate::broker::quench::{Cause, Want};
+use crate::broker::quench::Want;
 use crate::broker::{Amendment, Hub, step};
 use crate::engine::Filter;
 use crate::protocol::Failure;
@@ -46,7 +46,7 @@ impl Session {
     pub(crate) fn amend(&self, id: &str, amendment: Amendment) -> Result<impl Future<Output = ()> + use<>, Failure> {
         let (port, number, user) =
             (self.port(), self.number(id)?, self.own.inlet.pass.account().map(|account| account.id));
-        let want = |filter: &Filter| Want { user, ..Want::whole(Cause::Subscription, filter.clone()) };
+        let want = |filter: &Filter| Want { user, ..Want::whole(self.cause(), filter.clone()) };
         let wanting = self.hub.broker.want(|| amendment.added.iter().map(want).collect());
         Ok(async move {
             let notice = wanting.heeded().await;

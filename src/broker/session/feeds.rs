@@ -66,7 +66,7 @@ impl Port {
         }
         let since = feeding.since.as_ref().map(|since| since.resolve(Timestamp::now(), &edition.environment.zone));
         let after = since.and_then(Result::ok);
-        // A node may only be behind the one that its client has come from.
+        // Before anything is replaced. A node may only be behind the one that its client has come from.
         (!broker.is_node()).then(|| self.check_since(after)).transpose()?;
         let keeper = |source: &Source| match *source {
             Source::Rule(rule) => edition.keeper(rule).map(|_| rule),
@@ -156,7 +156,8 @@ impl Port {
         opening: impl FnOnce(Outset) -> Vec<u8>,
     ) -> Result<(), Failure> {
         let (broker, is_group) = (&self.hub.broker, request.plan.sharing != Sharing::Alone);
-        request.plan.stake = broker.stake().inspect(|stake| stake.raise(request.plan.subscriber.filters()));
+        request.plan.stake =
+            broker.stake(request.name.as_deref()).inspect(|stake| stake.raise(request.plan.subscriber.filters()));
         let unstored = self.last_unstored(&request, replaced);
         if is_group && broker.has_journal() {
             terms.options.overflow = Overflow::CatchUp;
@@ -240,7 +241,7 @@ impl Port {
         if let Some(name) = name.as_ref().filter(|_| broker.is_node() || kind != Kind::Alone) {
             tap.enrol(apply(name, kind, after)).await?;
         }
-        if let Some(name) = name.filter(|_| !broker.has_remit()) {
+        if let Some(name) = name.filter(|_| tap.feed.stake.is_none()) {
             broker.unfile_stake(name.into());
         }
         if !broker.is_node() && (tap.feed.file_stake() || is_new) {

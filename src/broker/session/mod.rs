@@ -7,6 +7,7 @@ mod clauses;
 mod consuming;
 mod feeds;
 mod interest;
+mod linking;
 mod output;
 mod port;
 mod stream;
@@ -60,6 +61,8 @@ struct Belongings {
     lapses: Option<u64>,
     /// It has events that its node may not have applied yet.
     is_ahead: bool,
+    /// It carries one lane of a link.
+    is_link: bool,
 }
 
 /// A session on its way to another thread.
@@ -96,6 +99,7 @@ impl Packed {
                 enlistment: None,
                 lapses: None,
                 is_ahead: false,
+                is_link: false,
             },
             luggage: Box::new(Luggage::new(connection)),
         }
@@ -228,6 +232,11 @@ impl Session {
         self.set_express(None);
         self.port().leave_seats();
         Packed { luggage: Box::new(self.hub.change(|state| state.outlets.pack(self.index))), own: self.own }
+    }
+
+    /// No other in this run of the daemon has it.
+    pub(crate) fn id(&self) -> u64 {
+        self.own.permit.id
     }
 
     pub(crate) fn inlet(&self) -> &Inlet {

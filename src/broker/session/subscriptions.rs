@@ -87,7 +87,8 @@ impl Session {
                 account.user.quotas.memory_bytes.is_none() && (terms.is_fed || spec.rule.correlation.is_some());
             terms.share = Some(Arc::new(share));
         }
-        let subscriber = Subscriber::new(id.clone(), spec, from, account.map(|account| account.id), broker);
+        let subscriber =
+            Subscriber::new(id.clone(), spec, from, (account.map(|account| account.id), self.cause()), broker);
         let start = match (feeding, subscriber) {
             (Some(feeding), subscriber) => {
                 let owner =
@@ -204,6 +205,10 @@ impl Session {
         let number = self.number(id)?;
         self.hub.change(|state| state.outlets.resume(number, reply));
         Ok(())
+    }
+
+    pub(crate) fn is_reliable(&self, id: &str) -> Result<bool, Failure> {
+        Ok(self.port().subscription(self.number(id)?, |subscription| subscription.terms.options.is_reliable))
     }
 
     pub(crate) fn has_subscriptions(&self) -> bool {

@@ -48,6 +48,8 @@ pub(super) struct Storage {
     retention: Retention,
     /// `None` if every event is stored.
     remit: Option<Remit>,
+    /// Even if that passes everything.
+    has_where: bool,
     /// The earlier ones, oldest first.
     eras: OnceLock<Vec<eras::Era>>,
     segment_bytes: u64,
@@ -67,6 +69,7 @@ impl Storage {
             shelf,
             retention,
             remit: config.journal.filter.clone().map(Remit::new),
+            has_where: config.journal.has_where,
             eras: OnceLock::new(),
             segment_bytes: SEGMENT_BYTES.min(retention.max_bytes / 16),
             scribe: PriorityMutex::new(Scribe::new(appender, edition, definition)),

@@ -1,7 +1,8 @@
 //! Which of suppliers' events a journal stores if it has a `where`.
 //!
 //! Besides those that pass, and those that a rule reads, it stores what any feed could need to catch up on.
-//! A feed has a [`Stake`] for that, and a durable's is filed for the time that nobody is attached.
+//! A feed has a [`Stake`] for that, and a durable's is filed for the time that nobody is attached. Other sites are
+//! asked for what a filed one covers.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -9,7 +10,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use super::Storage;
 use crate::broker::quench::{Cause, Want};
-use crate::broker::{Broker, Drawer, Filing};
+use crate::broker::{Broker, Drawer, Filing, LINK_DURABLES, MQTT_DURABLES};
 use crate::cover::{Cover, Widening};
 use crate::engine::Filter;
 use crate::expr::{self, Bindings, Expr, Vocabulary};
@@ -37,6 +38,11 @@ struct State {
 pub(in crate::broker) struct Stake {
     broker: Arc<Broker>,
     cover: PriorityMutex<Cover>,
+}
+
+/// Whether a durable's name begins so, after any user's.
+fn has_prefix(full_name: &str, prefix: &str) -> bool {
+    full_name.split_once('/').map_or(full_name, |(_, name)| name).starts_with(prefix)
 }
 
 /// An expression that has been filed.
@@ -70,8 +76,11 @@ impl Remit {
 impl Stake {
     /// Has the events that pass these `filters` stored too, from now on.
     pub(in crate::broker) fn raise<'a>(&self, filters: impl IntoIterator<Item = &'a Filter>) {
-        let Some(remit) = self.broker.remit() else { return };
         let more = cover_of(filters);
+        let Some(remit) = self.broker.remit() else {
+            self.cover.lock().add(more);
+            return;
+        };
         let mut state = remit.state.lock();
         self.cover.lock().add(more.clone());
         state.recent.add(more.clone());
@@ -92,6 +101,7 @@ impl Stake {
         if is_new {
             self.broker.file(vec![Filing { drawer: Drawer::Stakes, key: durable.into(), value: Some(value) }]);
             self.broker.review_remit_soon();
+            self.broker.quench.note_shrinking();
         }
         is_new
     }
@@ -122,19 +132,22 @@ impl Broker {
         })
     }
 
-    /// It covers nothing yet. `None` if none is needed.
-    pub(in crate::broker) fn stake(self: &Arc<Self>) -> Option<Arc<Stake>> {
-        let remit = self.remit()?;
+    /// It covers nothing yet. `None` if a feed with this `name` needs none.
+    pub(in crate::broker) fn stake(self: &Arc<Self>, name: Option<&str>) -> Option<Arc<Stake>> {
+        // There can be very many MQTT sessions, which change their filters often.
+        let is_filed = |name| self.stores_sessions() && (self.is_linked() || !has_prefix(name, MQTT_DURABLES));
+        (self.has_remit() || name.is_some_and(is_filed)).then_some(())?;
         let stake = Arc::new(Stake { broker: self.clone(), cover: PriorityMutex::new(Cover::default()) });
-        remit.state.lock().stakes.push(Arc::downgrade(&stake));
+        self.remit().inspect(|remit| remit.state.lock().stakes.push(Arc::downgrade(&stake)));
         Some(stake)
     }
 
-    /// For a durable that has been deleted, or is attached while no `where` keeps its stake up to date.
+    /// For a durable that has been deleted, or is attached while nothing keeps its stake up to date.
     pub(in crate::broker) fn unfile_stake(&self, durable: Arc<str>) {
         let removal = Filing { drawer: Drawer::Stakes, key: durable, value: None };
         self.file_if(vec![removal], |removal, papers| papers.contains_key(&removal.key));
         self.review_remit_soon();
+        self.quench.note_shrinking();
     }
 
     /// What the journal wants of suppliers.
@@ -144,9 +157,20 @@ impl Broker {
                 let staked = Filter::new(remit.state.lock().cover.expression());
                 vec![Want::whole(Cause::Journal, remit.filter.clone()), Want::whole(Cause::Feed, staked)]
             }
-            Some(_) => vec![Want::whole(Cause::Journal, Filter::new(Expr::Constant(true)))],
+            Some(Storage { has_where, .. }) => {
+                let cause = if *has_where { Cause::Journal } else { Cause::Archive };
+                vec![Want::whole(cause, Filter::new(Expr::Constant(true)))]
+            }
             None => Vec::new(),
         }
+    }
+
+    /// What this site's durables want, attached or not. One that has no stake could want anything.
+    pub(in crate::broker) fn durables_wants(&self) -> Vec<Want> {
+        let (mut durables, papers) = (self.register.positions(), self.papers(Drawer::Stakes).1);
+        durables.retain(|(name, _)| !has_prefix(name, LINK_DURABLES));
+        let filed = |durable| papers.get(durable).and_then(|text| read(text)).unwrap_or(Expr::Constant(true));
+        durables.iter().map(|(durable, _)| Want::whole(Cause::Durable, Filter::new(filed(durable)))).collect()
     }
 
     /// For a broker that has just been made.

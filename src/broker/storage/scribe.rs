@@ -12,6 +12,7 @@ use super::log::Round;
 use crate::broker::Edition;
 use crate::broker::streams::Count;
 use crate::engine::{Source, definition};
+use crate::event::Trail;
 use crate::event::codec::Raw;
 use crate::journal::{Appender, Events, Group, Mark, Record, Taken};
 
@@ -126,11 +127,18 @@ impl Scribe {
             })
             .collect();
 
+        // A slice with matches among its events may have become several batches.
+        let trail = batch.supplier.trail().map(|trail| {
+            let supplied = batch.records.iter().filter(|record| record.source == Source::Suppliers);
+            let seqs = supplied.filter_map(|record| trail.seqs.get(usize::from(record.place)).copied()).collect();
+            Trail { seqs, lane: trail.lane.clone(), ..*trail }
+        });
         let events = Events {
             clock: entry.clock,
             sender: batch.supplier.sender(),
             taken: entry.taken.as_ref().map(|(stream, count)| taken(stream, *count)),
             groups,
+            trail,
             outputs: entry.outputs.iter().map(|&(rule, mask)| (names.name(rule), mask)).collect(),
             lengths: texts().map(|text| text.len() as u32).collect(),
             text: Raw(thinned.as_ref().unwrap_or(&batch.text)),

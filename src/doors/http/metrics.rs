@@ -5,7 +5,7 @@ use prometheus::{Encoder, TextEncoder};
 
 use crate::protocol::Latency;
 use crate::protocol::status::{
-    ActionStatus, ClusterStatus, JournalStatus, LaneStatus, ListenerStatus, RuleStatus, Status,
+    ActionStatus, ClusterStatus, JournalStatus, LaneStatus, LinkStatus, ListenerStatus, RuleStatus, Status,
 };
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -69,6 +69,19 @@ const ACTIONS: &[Row<ActionStatus>] = &[
     ("action_failed_total", "Events that it has given up or lost.", |own| number(own.failed)),
     ("action_retries_total", "Attempts after the first.", |own| number(own.retries)),
     ("action_in_hand", "Events in its present attempt.", |own| number(own.in_hand)),
+];
+
+#[rustfmt::skip]
+const LINKS: &[Row<LinkStatus>] = &[
+    ("link_up", "1 while all lanes of the link are connected.", |own| number(own.up)),
+    ("link_sent_total", "Events that it has sent.", |own| number(own.traffic.sent)),
+    ("link_received_total", "Events that it has been the first to bring.", |own| number(own.traffic.received)),
+    ("link_duplicates_total", "Events that had come already.", |own| number(own.traffic.duplicates)),
+    ("link_rejected_total", "Events that this site has refused.", |own| number(own.traffic.rejected)),
+    ("link_looped_total", "Matches that rules at too many sites had led to.", |own| number(own.traffic.looped)),
+    ("link_gaps_total", "Losses that consumers have been told of.", |own| number(own.traffic.gaps)),
+    ("link_sent_bytes_total", "Bytes that it has sent.", |own| number(own.traffic.sent_bytes)),
+    ("link_received_bytes_total", "Bytes that it has received.", |own| number(own.traffic.received_bytes)),
 ];
 
 #[rustfmt::skip]
@@ -164,6 +177,7 @@ fn histogram(lane: &str, Latency { count, buckets, .. }: &Latency) -> Metric {
 pub(super) fn write(status: &Status) -> Vec<u8> {
     let latencies = status.lanes.iter().map(|lane| histogram(&lane.name, &lane.latency)).collect();
     let help = "From an event's arrival to its being written. Each is taken as up to an eighth more.";
+    let links: Vec<String> = status.links.iter().map(LinkStatus::label).collect();
     let mut families = [
         table(DAEMON, std::iter::once((None, status))),
         table(LANES, status.lanes.iter().map(|own| (Some(("lane", &*own.name)), own))),
@@ -171,6 +185,7 @@ pub(super) fn write(status: &Status) -> Vec<u8> {
         table(CLOSED, status.closed.iter().map(|(reason, count)| (Some(("reason", &**reason)), count))),
         table(RULES, status.rules.iter().take(MOST_RULES).map(|own| (Some(("rule", &*own.name)), own))),
         table(ACTIONS, status.actions.iter().map(|own| (Some(("action", &*own.name)), own))),
+        table(LINKS, links.iter().zip(&status.links).map(|(label, own)| (Some(("link", &**label)), own))),
         table(LISTENERS, status.listeners.iter().map(|own| (Some(("listener", &*own.url)), own))),
         table(JOURNAL, status.journal.iter().map(|own| (None, own))),
         table(CLUSTER, status.cluster.iter().map(|own| (None, own))),

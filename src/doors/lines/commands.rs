@@ -1,10 +1,13 @@
 //! What each command does.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::conversation::Task;
 use crate::broker::{Count, Edition, Proof, Session};
-use crate::protocol::{self, Command, ErrorCode, Failure, Greeting, Hello, Reply, Verb};
+use crate::doors::Services;
+use crate::federation::Admitted;
+use crate::protocol::{self, Command, ErrorCode, Failure, Greeting, Hello, Nak, Reply, Verb};
 
 /// What the protocol keeps of a connection.
 pub(super) struct Setting {
@@ -13,6 +16,12 @@ pub(super) struct Setting {
     /// The number of the line in hand.
     pub(super) line: u64,
     pub(super) heartbeat: Option<Duration>,
+    /// What the carrier has yet to send again.
+    pub(super) naks: Vec<Nak>,
+    /// `None` unless the connection is a stream socket.
+    pub(super) services: Option<Arc<Services>>,
+    /// It is about to leave this door.
+    pub(super) link: Option<Box<Admitted>>,
 }
 
 /// How a command goes on. Where it gives no reply, the session has queued it.
@@ -62,7 +71,7 @@ pub(super) fn execute(
                 if setting.may_repeat {
                     return Err(Failure::new(
                         ErrorCode::BadCommand,
-                        format!("`{key}` needs a connection that loses no line; use TCP"),
+                        format!("`{key}` needs a connection that loses no line; use TCP, or a reliable session"),
                     ));
                 }
                 session.check_publish()?;
@@ -126,6 +135,21 @@ pub(super) fn execute(
             }));
         }
         Command::Interest(version) => Reply::Interest { version: session.confirm_interest(version)? },
+        Command::Nak(nak) if setting.may_repeat && session.is_reliable(&nak.id)? => {
+            let id = nak.id.clone();
+            setting.naks.push(nak);
+            Reply::Nak { id }
+        }
+        Command::Nak(_) => {
+            let message = "only a subscription with `reliable = true`, in a plain UDP session, takes a NAK";
+            return Err(Failure::new(ErrorCode::BadCommand, message));
+        }
+        Command::Link(request) => {
+            let unfit = || Failure::new(ErrorCode::BadCommand, "LINK needs a stream socket, or a reliable UDP session");
+            let federation = &setting.services.as_ref().ok_or_else(unfit)?.federation;
+            setting.link = Some(Box::new(federation.admit(*request, session)?));
+            return Ok(Outcome::Done(None));
+        }
         Command::Ping => Reply::Ping,
         Command::Status(limit) => {
             let status = session.status(limit);

@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -10,10 +11,12 @@ use bytes::Bytes;
 use super::commands::{self, Login, Outcome, Setting};
 use super::probation::Probation;
 use crate::broker::{Halt, Hub, Packed, Session, WorkerId};
+use crate::doors::Services;
 use crate::doors::desk::{Tray, remainder};
 use crate::expr::Vocabulary;
+use crate::federation::Admitted;
 use crate::ingest::{Frame, Framer, Framing, Refusal};
-use crate::protocol::{Command, Failure, Line, Verb};
+use crate::protocol::{Command, Failure, Line, Nak, Verb};
 
 pub(super) type Task<T> = Pin<Box<dyn Future<Output = T>>>;
 
@@ -82,9 +85,19 @@ impl Progress {
             framer,
             backlog: Bytes::new(),
             is_ending: false,
-            setting: Setting { may_repeat, line: 0, heartbeat: None },
+            setting: Setting { may_repeat, line: 0, heartbeat: None, naks: Vec::new(), services: None, link: None },
             probation: None,
         }
+    }
+
+    /// For a stream socket.
+    pub(super) fn with_services(mut self, services: Arc<Services>) -> Self {
+        self.setting.services = Some(services);
+        self
+    }
+
+    pub(super) fn take_link(&mut self) -> Option<Box<Admitted>> {
+        self.setting.link.take()
     }
 }
 
@@ -98,7 +111,8 @@ impl Conversation {
     /// The thread that it should move to now, if any.
     #[inline]
     pub(crate) fn destination(&self) -> Option<WorkerId> {
-        self.pause.is_none().then(|| self.session.destination())?
+        let own = self.progress.setting.link.as_ref().map(|_| self.session.hub.worker);
+        self.pause.is_none().then(|| self.session.destination().or(own))?
     }
 
     pub(crate) fn pack(self) -> (Packed, Progress) {
@@ -115,6 +129,10 @@ impl Conversation {
 
     pub(super) fn heartbeat(&self) -> Option<Duration> {
         self.progress.setting.heartbeat
+    }
+
+    pub(super) fn take_naks(&mut self) -> Vec<Nak> {
+        std::mem::take(&mut self.progress.setting.naks)
     }
 
     /// Whether any input is still to be carried out.
@@ -303,7 +321,7 @@ impl Pass<'_> {
     fn after_answer(&mut self) {
         self.session.hub.exclude_from_costs();
         self.must_stop |= self.session.hub.is_slice_over() || self.session.is_unsettled();
-        self.must_stop |= self.session.barrier().is_some();
+        self.must_stop |= self.session.barrier().is_some() || self.setting.link.is_some();
     }
 
     #[inline(never)]

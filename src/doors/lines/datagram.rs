@@ -1,4 +1,4 @@
-//! One UDP session.
+//! One plain UDP session.
 
 use std::cell::RefCell;
 use std::io;
@@ -9,18 +9,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-
 use super::conversation::{Conversation, Progress, Readiness};
 use super::encode;
+use super::mailbox::{Letters, Mailbox};
 use super::pulse::{self, Pulse};
+use super::repeating::Repeater;
 use super::turns::{self, Carrier, Exit, Turn};
 use crate::broker::{
-    Broker, Charge, CloseReason, Content, Express, Hub, Item, ListenerCounters, Packed, Piece, Round, Session, WorkerId,
+    Broker, CloseReason, Content, Express, Hub, Item, ListenerCounters, Packed, Piece, Round, Session, WorkerId,
 };
 use crate::doors::alarm::Alarm;
 use crate::doors::desk::{Desk, with_desk};
 use crate::engine::SLICE_EVENTS;
+use crate::event::Micros;
 use crate::protocol::{
     ErrorCode, Failure, Gap, GapReason, HEARTBEAT, MAX_DATAGRAM_BYTES, PACKED_DATAGRAM_BYTES, write_gap, write_position,
 };
@@ -29,35 +30,24 @@ const SESSION_TIMEOUT: Duration = Duration::from_secs(30);
 /// An idle session is told its positions this soon, and then at the longer interval.
 const FIRST_POSITIONS: Duration = Duration::from_millis(500);
 const LATER_POSITIONS: Duration = Duration::from_secs(5);
+/// With a reliable subscription it begins with this, and doubles.
+const PROMPT_POSITIONS: Duration = Duration::from_millis(10);
 const RETRY: Duration = Duration::from_millis(1);
-/// The most that waits for one session's thread.
-const MAILBOX_BYTES: usize = 8 << 20;
-const LETTER_OVERHEAD: usize = 128;
 /// Datagrams that are read between two chances for other work.
 const SLICE_DATAGRAMS: usize = 128;
-
-/// The listener's way to a session.
-pub(super) struct Mailbox {
-    letters: mpsc::UnboundedSender<Letter>,
-    room: Arc<Semaphore>,
-}
-
-struct Letter {
-    datagram: Box<[u8]>,
-    _room: OwnedSemaphorePermit,
-    _charge: Charge,
-}
 
 /// What a session takes with it to another thread, besides its conversation.
 struct Wire {
     socket: Arc<UdpSocket>,
     peer: SocketAddr,
-    letters: mpsc::UnboundedReceiver<Letter>,
+    letters: Letters,
     counters: Arc<ListenerCounters>,
     /// Whole lines that the socket has not taken yet.
     unsent: Vec<u8>,
     /// `None` until something has been sent for a subscription.
     positions_after: Option<Duration>,
+    /// `None` until a reliable subscription has had a line.
+    repeater: Option<Box<Repeater>>,
 }
 
 struct Peer {
@@ -65,23 +55,6 @@ struct Peer {
     conversation: Conversation,
     pulse: Pulse,
     positions: Alarm,
-}
-
-impl Mailbox {
-    pub(super) fn is_open(&self) -> bool {
-        !self.letters.is_closed()
-    }
-
-    /// False if there is no room.
-    pub(super) fn post(&self, datagram: &[u8], broker: &Broker) -> bool {
-        let bytes = LETTER_OVERHEAD + datagram.len();
-        let (Ok(_room), Some(_charge)) =
-            (self.room.clone().try_acquire_many_owned(bytes as u32), broker.try_charge(bytes))
-        else {
-            return false;
-        };
-        self.letters.send(Letter { datagram: datagram.into(), _room, _charge }).is_ok()
-    }
 }
 
 /// Starts a session on a thread of its lane.
@@ -92,10 +65,10 @@ pub(super) fn open(
     session: Packed,
     counters: Arc<ListenerCounters>,
 ) -> Mailbox {
-    let (sender, letters) = mpsc::unbounded_channel();
-    let wire = Wire { socket, peer, letters, counters, unsent: Vec::new(), positions_after: None };
+    let (mailbox, letters) = Mailbox::new(None);
+    let wire = Wire { socket, peer, letters, counters, unsent: Vec::new(), positions_after: None, repeater: None };
     start(&hub.broker, hub.broker.next_worker(session.lane()), wire, (session, Progress::new(hub, true)));
-    Mailbox { letters: sender, room: Arc::new(Semaphore::new(MAILBOX_BYTES)) }
+    mailbox
 }
 
 fn start(broker: &Broker, worker: WorkerId, wire: Wire, (session, progress): (Packed, Progress)) {
@@ -139,11 +112,12 @@ impl Carrier for Peer {
             session.reply(HEARTBEAT.to_vec());
         }
         if self.positions.rings(self.wire.positions_after, context) && !session.has_output() {
-            self.wire.positions_after = Some(LATER_POSITIONS);
-            tell_positions(session);
+            let doubled = self.wire.positions_after.filter(|_| self.wire.repeater.is_some()).map(|period| 2 * period);
+            self.wire.positions_after = Some(doubled.map_or(LATER_POSITIONS, |period| period.min(LATER_POSITIONS)));
+            tell_positions(session, self.wire.repeater.as_deref_mut());
         }
-        // The socket's buffer, which all sessions share, is full.
-        if !self.wire.unsent.is_empty() {
+        // The socket's buffer, which all sessions share, is full, or the pace allows no more.
+        if self.wire.is_busy() {
             return Poll::Ready(Turn::Retry(RETRY));
         }
         if more || session.has_more() {
@@ -188,23 +162,43 @@ impl Peer {
 
     /// Tells whether there is more to write.
     fn write(&mut self, mut round: Round, desk: &mut Desk) -> bool {
-        let session = &self.conversation.session;
-        if self.wire.unsent.is_empty() && !session.needs_round() {
+        let (naks, session) = (self.conversation.take_naks(), &self.conversation.session);
+        let now = session.hub.broker.now();
+        if let Some(repeater) = &mut self.wire.repeater {
+            repeater.take_naks(naks, now);
+        }
+        if !self.wire.is_busy() && !session.needs_round() {
             return false;
         }
-        let mut is_open = self.wire.send(0);
+        let mut is_open = self.wire.send(0, now);
+        while is_open && self.wire.repeater.as_mut().is_some_and(|repeater| repeater.repeat(&mut self.wire.unsent)) {
+            is_open = self.wire.send(PACKED_DATAGRAM_BYTES, now);
+        }
         while let Some(piece) = is_open.then(|| session.take(&mut round)).flatten() {
+            let is_reliable = matches!(&piece.content, Content::Delivery(label, _) if label.is_reliable);
             if matches!(piece.content, Content::Delivery(..)) {
-                self.wire.positions_after = Some(FIRST_POSITIONS);
+                let is_prompt = is_reliable || self.wire.repeater.is_some();
+                self.wire.positions_after = Some(if is_prompt { PROMPT_POSITIONS } else { FIRST_POSITIONS });
                 self.positions.touch();
             }
-            write_piece(piece, session, desk, &mut self.wire.unsent);
-            is_open = self.wire.send(PACKED_DATAGRAM_BYTES);
+            if is_reliable {
+                let repeater = self.wire.repeater.get_or_insert_with(|| Box::new(Repeater::new(&session.hub.broker)));
+                repeater.write(
+                    &piece.content,
+                    &session.hub.broker.lane_names,
+                    &mut desk.envelope,
+                    &mut self.wire.unsent,
+                );
+                desk.pieces.push((0, piece));
+            } else {
+                write_piece(piece, session, desk, &mut self.wire.unsent);
+            }
+            is_open = self.wire.send(PACKED_DATAGRAM_BYTES, now);
             if desk.pieces.len() >= SLICE_EVENTS {
                 session.written(desk.pieces.drain(..).map(|(_, piece)| piece));
             }
         }
-        let is_full = !(is_open && self.wire.send(0));
+        let is_full = !(is_open && self.wire.send(0, now));
         session.written(desk.pieces.drain(..).map(|(_, piece)| piece));
         self.wire.unsent.shrink_to(PACKED_DATAGRAM_BYTES);
         self.pulse.spoken.touch();
@@ -241,8 +235,15 @@ impl Peer {
 }
 
 /// Lets the consumer see the loss of its last datagrams.
-fn tell_positions(session: &Session) {
-    for (id, delivered, lost) in session.positions().into_iter().filter(|&(_, delivered, lost)| delivered + lost > 0) {
+fn tell_positions(session: &Session, mut repeater: Option<&mut Repeater>) {
+    let positions = session.positions();
+    repeater
+        .iter_mut()
+        .for_each(|repeater| repeater.keep_only(positions.iter().map(|position| &*position.0).collect()));
+    for (id, delivered, lost) in positions.into_iter().filter_map(|(id, delivered, lost)| {
+        let numbered = repeater.as_ref().and_then(|repeater| repeater.latest(&id));
+        (numbered.is_some() || delivered + lost > 0).then(|| (id, numbered.unwrap_or(delivered), lost))
+    }) {
         let mut line = Vec::new();
         write_position(&mut line, &id, delivered, lost);
         session.reply(line);
@@ -278,10 +279,14 @@ fn write_piece(piece: Piece, session: &Session, desk: &mut Desk, out: &mut Vec<u
 }
 
 impl Wire {
-    /// Sends datagrams until at most `keep` bytes are left. False if the socket is full.
-    fn send(&mut self, keep: usize) -> bool {
+    fn is_busy(&self) -> bool {
+        !self.unsent.is_empty() || self.repeater.as_ref().is_some_and(|repeater| repeater.is_asked())
+    }
+
+    /// Sends datagrams until at most `keep` bytes are left. False if the socket or the pace takes no more.
+    fn send(&mut self, keep: usize, now: Micros) -> bool {
         let mut rest = self.unsent.as_slice();
-        while rest.len() > keep {
+        while rest.len() > keep && self.repeater.as_mut().is_none_or(|repeater| repeater.admit(now)) {
             let packed = memchr::memrchr(b'\n', &rest[..rest.len().min(PACKED_DATAGRAM_BYTES)]);
             let end = packed.or_else(|| memchr::memchr(b'\n', rest)).map_or(rest.len(), |at| at + 1);
             // Any other failure is loss on the way, which `n` shows.

@@ -9,7 +9,9 @@ pub(super) fn write_piece(content: &Content, lane_names: &[String], envelope: &m
     match content {
         Content::Reply(line) => out.extend_from_slice(line),
         Content::Delivery(label, Item::Gap(gap)) => write_gap(out, &label.id, gap),
-        Content::Delivery(label, Item::Run(run)) if label.meta || label.is_late || run.is_repeat() => {
+        Content::Delivery(label, Item::Run(run))
+            if label.meta || label.is_late || run.is_repeat() || run.supplier().origin.is_some() =>
+        {
             write_run(label, run, None, lane_names, envelope, out)
         }
         Content::Delivery(label, Item::Run(run)) => {
@@ -33,8 +35,13 @@ pub(in crate::doors) fn write_run(
     envelope.address(&label.id);
     for (delivery, before) in run.deliveries().zip(0..) {
         let meta = label.meta.then(|| (delivery.supplier, lane_names[delivery.lane.index()].as_str()));
-        let extras =
-            Extras { n: first_n.map(|n| n + before), is_late: label.is_late, is_repeat: run.is_repeat(), meta };
+        let extras = Extras {
+            n: first_n.map(|n| n + before),
+            is_late: label.is_late,
+            is_repeat: run.is_repeat(),
+            origin: delivery.supplier.origin(),
+            meta,
+        };
         envelope.write_with(out, delivery.seq, delivery.time, extras, delivery.json);
     }
 }

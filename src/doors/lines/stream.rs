@@ -6,9 +6,11 @@ use std::io::{self, Read};
 use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use bytes::Bytes;
 use socket2::Socket;
 use tokio::io::Interest;
 
@@ -18,6 +20,8 @@ use super::pulse::{self, Pulse};
 use super::turns::{self, Carrier, Exit, Turn};
 use super::writer::{Writer, Written};
 use crate::broker::{CloseReason, Express, Hub, Packed, Phase, Round, WorkerId};
+use crate::client::Bare;
+use crate::doors::Services;
 use crate::doors::desk::{Desk, with_desk};
 use crate::doors::link::{Got, Link};
 use crate::protocol::{ErrorCode, Failure, GapReason, HEARTBEAT};
@@ -49,9 +53,14 @@ struct Stream {
     pulse: Pulse,
 }
 
-pub(in crate::doors) fn serve_stream(hub: &Rc<Hub>, (socket, link): (Socket, Link), session: Packed) {
+pub(in crate::doors) fn serve_stream(
+    hub: &Rc<Hub>,
+    (socket, link): (Socket, Link),
+    session: Packed,
+    services: Arc<Services>,
+) {
     let writer = Some(Writer::new(&socket));
-    resume(hub, (socket, link), (session, Progress::new(hub, false)), Input::Open, writer);
+    resume(hub, (socket, link), (session, Progress::new(hub, false).with_services(services)), Input::Open, writer);
 }
 
 fn resume(
@@ -135,8 +144,13 @@ impl Stream {
     fn move_to(self, worker: WorkerId) {
         let Self { socket, link, conversation, input, writer, .. } = self;
         let broker = conversation.session.hub.broker.clone();
-        let (socket, packed) = (socket.into_inner(), conversation.pack());
-        broker.spawn(worker, move |hub| resume(hub, (socket, link), packed, input, writer));
+        let (socket, (session, mut progress)) = (socket.into_inner(), conversation.pack());
+        broker.spawn(worker, move |hub| match progress.take_link() {
+            Some(admitted) => {
+                admitted.serve(hub, session, Bare { socket, tunnel: link.into_tunnel(), unread: Bytes::new() })
+            }
+            None => resume(hub, (socket, link), (session, progress), input, writer),
+        });
     }
 
     /// Tells whether there may be more to do at once.

@@ -1,6 +1,7 @@
 //! Sorts a UDP listener's datagrams: to a session, to the handshake, or straight to the broker.
 
 use std::net::{SocketAddr, UdpSocket};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -8,12 +9,15 @@ use std::time::Instant;
 use hashbrown::HashMap;
 
 use super::cookies::Cookies;
-use super::datagram::{self, Mailbox};
-use crate::broker::{Caller, Hub, Packed, Pass};
+use super::mailbox::Mailbox;
+use super::{datagram, reliable};
+use crate::broker::{Caller, ConnectionPermit, Hub, Packed, Pass};
 use crate::doors::accept::Entrance;
 use crate::doors::datagrams::{Receiver, Sessionless};
+use crate::doors::link::Link;
 use crate::expr::Vocabulary;
 use crate::protocol::{Command, ErrorCode, Failure, Hello, Line, PADDED_HELLO_BYTES, Reply};
+use crate::repair::{Body, Packet};
 
 pub(in crate::doors) struct Switchboard {
     socket: Arc<UdpSocket>,
@@ -67,7 +71,7 @@ impl Switchboard {
         }
     }
 
-    fn open(&mut self, datagram: &[u8], sender: SocketAddr, hub: &Hub) -> Result<(), Failure> {
+    fn admit(&mut self, sender: SocketAddr, hub: &Hub) -> Result<(ConnectionPermit, Pass), Failure> {
         let permit =
             hub.broker.admit().ok_or_else(|| Failure::new(ErrorCode::Limit, hub.broker.too_many_connections()))?;
         if self.sessions.len() >= self.clear_at {
@@ -76,7 +80,43 @@ impl Switchboard {
         }
         let caller =
             Caller { listener: self.entrance.listener, peer: Some(sender.ip().to_canonical()), ..Caller::default() };
-        let session = Packed::new(&hub.broker, permit, "udp", Pass::new(&hub.broker, caller), false);
+        Ok((permit, Pass::new(&hub.broker, caller)))
+    }
+
+    fn open_reliable(&mut self, number: u64, sender: SocketAddr, hub: &Rc<Hub>) -> Result<(), Failure> {
+        let (permit, pass) = self.admit(sender, hub)?;
+        let (mailbox, socket) = reliable::open(hub, self.socket.clone(), sender, number)
+            .map_err(|error| Failure::new(ErrorCode::Limit, format!("the session cannot be opened: {error}")))?;
+        self.entrance.open(&hub.broker, (socket, Link::default()), permit, pass);
+        self.sessions.insert(sender, mailbox);
+        Ok(())
+    }
+
+    /// Passes on a datagram of a reliable session. Returns it if there is none.
+    fn forward_packet<'a>(&self, datagram: &'a [u8], sender: SocketAddr, hub: &Hub) -> Option<Packet<'a>> {
+        let packet = Packet::read(datagram)?;
+        let is_meant = |mailbox: &&Mailbox| mailbox.reliable == Some(packet.session) && mailbox.is_open();
+        let mailbox = self.sessions.get(&sender).filter(is_meant);
+        mailbox.map(|mailbox| self.forward(mailbox, datagram, hub)).is_none().then_some(packet)
+    }
+
+    fn receive_packet(&mut self, datagram: &[u8], sender: SocketAddr, hub: &Rc<Hub>) {
+        let Some(Packet { session, body }) = self.forward_packet(datagram, sender, hub) else { return };
+        match body {
+            Body::Open { cookie } if self.cookies.is_valid(cookie, sender, self.started.elapsed()) => {
+                match self.open_reliable(session, sender, hub) {
+                    Ok(()) => _ = self.forward_packet(datagram, sender, hub),
+                    Err(failure) => self.refuse(&failure, sender, usize::MAX),
+                }
+            }
+            Body::Close {} => {}
+            _ => self.answer(Packet { session, body: Body::Close {} }.write(&mut Vec::new()), sender, datagram.len()),
+        }
+    }
+
+    fn open(&mut self, datagram: &[u8], sender: SocketAddr, hub: &Hub) -> Result<(), Failure> {
+        let (permit, pass) = self.admit(sender, hub)?;
+        let session = Packed::new(&hub.broker, permit, "udp", pass, false);
         let mailbox = datagram::open(hub, self.socket.clone(), sender, session, self.entrance.counters.clone());
         self.forward(&mailbox, datagram, hub);
         self.sessions.insert(sender, mailbox);
@@ -97,8 +137,15 @@ impl Switchboard {
 }
 
 impl Receiver for Switchboard {
+    fn receive_late(&mut self, datagram: &[u8], sender: SocketAddr, hub: &Hub) {
+        self.forward_packet(datagram, sender, hub);
+    }
+
     fn receive(&mut self, datagram: &[u8], sender: SocketAddr, events: &mut Sessionless<'_>) {
-        let mailbox = self.sessions.get(&sender).filter(|mailbox| mailbox.is_open());
+        if Packet::is_meant(datagram) {
+            return self.receive_packet(datagram, sender, events.hub);
+        }
+        let mailbox = self.sessions.get(&sender).filter(|mailbox| mailbox.is_open() && mailbox.reliable.is_none());
         let lines = || datagram.split(|&byte| byte == b'\n').map(Line::classify);
         let command = lines().find_map(|line| if let Line::Command(command) = line { Some(command) } else { None });
         let is_loopback = sender.ip().to_canonical().is_loopback();

@@ -107,8 +107,7 @@ impl State {
 
     async fn open_topics(&mut self, session: &mut Session, clauses: Vec<Filter>) -> Checked<()> {
         let durable = self.dossier.is_stored.then(|| self.dossier.key.durable(None));
-        let spec = Spec::plain(Rule::plain(Filter::new(Expr::Constant(false)), None), durable);
-        self.open(session, TOPICS, Spec { clauses: Some(clauses), ..spec }).await?;
+        self.open(session, TOPICS, Spec::of_clauses(TOPICS, clauses, durable)).await?;
         self.has_topics = true;
         Ok(())
     }

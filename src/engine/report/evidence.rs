@@ -171,7 +171,7 @@ impl Totals {
 impl Origin {
     pub(in crate::engine) fn of(context: &Context<'_>) -> Self {
         let Context { seq, time, lane_name, supplier, .. } = *context;
-        Self { seq, time, lane_name: lane_name.to_owned(), supplier: supplier.clone() }
+        Self { seq, time, lane_name: lane_name.to_owned(), supplier: supplier.kept() }
     }
 }
 

@@ -5,6 +5,7 @@ mod daemon;
 mod endpoint;
 mod load;
 mod process;
+mod relay;
 mod web;
 mod wire;
 
@@ -16,6 +17,7 @@ pub use daemon::{Daemon, journalled};
 pub use endpoint::Endpoint;
 pub use load::{Account, counted, numbered, numbers};
 pub use process::{Finished, Folder, Process, harken, run, run_with};
+pub use relay::{Relay, lossy};
 pub use serde_json::{Value, json};
 pub use web::{Web, escaped};
 pub use wire::Wire;

@@ -1,0 +1,4 @@
+//! Fuzzes `harken::fuzz::session`.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| harken::fuzz::session(data));
