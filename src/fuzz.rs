@@ -64,6 +64,11 @@ pub fn link(data: &[u8]) {
     crate::federation::fuzz(data);
 }
 
+/// Whatever authentic datagrams the ends of a region are sent, and whatever notes a member is, they send only short ones.
+pub fn multicast(data: &[u8]) {
+    crate::regions::fuzz(data);
+}
+
 /// Whatever datagrams a reliable session is sent, it holds little and sends only short ones.
 pub fn session(data: &[u8]) {
     let (mut stream, mut now) = (Stream::new(0, Micros(0)), Micros(0));
@@ -286,79 +291,80 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(2000))]
+            #![proptest_config(crate::testing::seeded(2000))]
 
-        #[test]
-        fn the_scanner_agrees_with_serde_json(data in damaged(event())) {
-            super::json(&data);
-        }
+            #[test]
+            fn the_scanner_agrees_with_serde_json(data in damaged(event())) {
+                super::json(&data);
+            }
 
-        #[test]
-        fn decimals_are_read_as_serde_json_reads_them(mantissa in any::<i64>(), cut in 0..19_u32, point in 1..19_usize) {
-            let digits = format!("{:019}", (mantissa / 10_i64.pow(cut)).unsigned_abs());
-            let (whole, fraction) = digits.split_at(point);
-            super::json(format!("{{\"n\":-{}.{fraction}}}", whole.parse::<u64>().unwrap()).as_bytes());
-        }
+            #[test]
+            fn decimals_are_read_as_serde_json_reads_them(mantissa in any::<i64>(), cut in 0..19_u32, point in 1..19_usize) {
+                let digits = format!("{:019}", (mantissa / 10_i64.pow(cut)).unsigned_abs());
+                let (whole, fraction) = digits.split_at(point);
+                super::json(format!("{{\"n\":-{}.{fraction}}}", whole.parse::<u64>().unwrap()).as_bytes());
+            }
 
-        #[test]
-        fn damaged_expressions_are_refused_or_indexed_rightly(source in damaged(expression()), event in event()) {
-            super::expression(&[&source, &b"\n"[..], event.as_bytes()].concat());
-        }
+            #[test]
+            fn damaged_expressions_are_refused_or_indexed_rightly(source in damaged(expression()), event in event()) {
+                super::expression(&[&source, &b"\n"[..], event.as_bytes()].concat());
+            }
 
-        #[test]
-        fn damaged_mqtt_packets_are_read_or_refused(data in text(MQTT)) {
-            super::mqtt(&data);
-        }
+            #[test]
+            fn damaged_mqtt_packets_are_read_or_refused(data in text(MQTT)) {
+                super::mqtt(&data);
+            }
 
-        #[test]
-        fn damaged_syslog_is_framed_and_read(data in text(SYSLOG)) {
-            super::syslog(&data);
-            super::framing(&data);
-        }
+            #[test]
+            fn damaged_syslog_is_framed_and_read(data in text(SYSLOG)) {
+                super::syslog(&data);
+                super::framing(&data);
+            }
 
-        #[test]
-        fn damaged_commands_and_settings_are_refused_cleanly(
-            command in text(&["SUB a == 'é'", r#"SUB {"id":1,"by":"é.a","sequence":["a",{"where":"b"}],"within":"1s"}"#]),
-            toml in text(&["[[rule]]\nname = 'é'\nwhere = \"a == \\\"é\\\" and\"\nall = ['a']", "udp://[::1]:80"]),
-        ) {
-            super::command(&command);
-            super::config(&toml);
-        }
+            #[test]
+            fn damaged_commands_and_settings_are_refused_cleanly(
+                command in text(&["SUB a == 'é'", r#"SUB {"id":1,"by":"é.a","sequence":["a",{"where":"b"}],"within":"1s"}"#]),
+                toml in text(&["[[rule]]\nname = 'é'\nwhere = \"a == \\\"é\\\" and\"\nall = ['a']", "udp://[::1]:80"]),
+            ) {
+                super::command(&command);
+                super::config(&toml);
+            }
 
-        #[test]
-        fn damaged_templates_lists_and_rules_are_refused_or_work(
-            template in text(&["{{é}} {$a.b[0]} {sum(n) / $count}", "{c matches '\\d{2}'}{b}"]),
-            list in text(&["é # c\r\n\"a\"\"\"\n10.0.0.0/8\n7\n::1"]),
-            rule in text(RULES),
-        ) {
-            super::template(&template);
-            super::list(&list);
-            super::rule(&rule);
-        }
+            #[test]
+            fn damaged_templates_lists_and_rules_are_refused_or_work(
+                template in text(&["{{é}} {$a.b[0]} {sum(n) / $count}", "{c matches '\\d{2}'}{b}"]),
+                list in text(&["é # c\r\n\"a\"\"\"\n10.0.0.0/8\n7\n::1"]),
+                rule in text(RULES),
+            ) {
+                super::template(&template);
+                super::list(&list);
+                super::rule(&rule);
+            }
 
-        #[test]
-        fn damaged_parts_of_requests_are_refused_or_read(
-            data in text(&["12-ab3-7", "where=a%3E1&from=a,b&meta", r#"sub={"id":"é"}"#, r#""a\"%C3%A9","x":1"#, r#"{"a":1},"x":2"#]),
-            register in text(&[r#"REGISTER {"type":"é.a","fields":{"a":{"b[0]":"any?"},"`c`":"number"}}"#]),
-        ) {
-            super::http(&data);
-            super::command(&register);
-        }
+            #[test]
+            fn damaged_parts_of_requests_are_refused_or_read(
+                data in text(&["12-ab3-7", "where=a%3E1&from=a,b&meta", r#"sub={"id":"é"}"#, r#""a\"%C3%A9","x":1"#, r#"{"a":1},"x":2"#]),
+                register in text(&[r#"REGISTER {"type":"é.a","fields":{"a":{"b[0]":"any?"},"`c`":"number"}}"#]),
+            ) {
+                super::http(&data);
+                super::command(&register);
+            }
 
-        #[test]
-        fn forged_records_are_read_or_refused(data in prop::collection::vec(prop_oneof![9 => 0..4_u8, 2 => 0..12_u8, 1 => any::<u8>()], 0..60)) {
-            super::journal(&data);
-            super::snapshot(&data);
-            super::cluster(&data);
-            super::link(&data);
-            super::session(&data);
-        }
+            #[test]
+            fn forged_records_are_read_or_refused(data in prop::collection::vec(prop_oneof![9 => 0..4_u8, 2 => 0..12_u8, 1 => any::<u8>()], 0..60)) {
+                super::journal(&data);
+                super::snapshot(&data);
+                super::cluster(&data);
+                super::link(&data);
+                super::session(&data);
+    super::multicast(&data);
+            }
 
-        #[test]
-        fn damaged_files_are_read_alike_in_any_pieces(
-            data in damaged((event(), event(), select(&["\n", ",", "\n[", ",\r\n  "][..])).prop_map(|(a, b, gap)| a + gap + &b)),
-        ) {
-            super::file(&data);
+            #[test]
+            fn damaged_files_are_read_alike_in_any_pieces(
+                data in damaged((event(), event(), select(&["\n", ",", "\n[", ",\r\n  "][..])).prop_map(|(a, b, gap)| a + gap + &b)),
+            ) {
+                super::file(&data);
+            }
         }
-    }
 }

@@ -61,8 +61,11 @@ pub mod fuzz;
 mod ingest;
 #[cfg(feature = "daemon")]
 mod journal;
+#[cfg(feature = "daemon")]
+mod multicast;
 mod offline;
 mod protocol;
+mod regions;
 mod repair;
 mod sys;
 #[cfg(test)]

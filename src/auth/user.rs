@@ -18,6 +18,7 @@ pub(crate) struct User {
     pub(crate) lanes: Option<Vec<String>>,
     pub(crate) is_admin: bool,
     pub(crate) may_link: bool,
+    pub(crate) may_multicast: bool,
     /// Without `admin`, its suppliers are shown what is wanted only as far as it goes by these.
     pub(crate) interest: Vec<Field>,
     pub(crate) quotas: Quotas,

@@ -105,6 +105,7 @@ pub(crate) struct Broker {
     pub(crate) porter: Porter,
     /// The configured ones first.
     pub(crate) links: PriorityMutex<Vec<LinkCounters>>,
+    pub(crate) multicast: PriorityMutex<Option<crate::protocol::status::MulticastStatus>>,
     pub(super) is_linked: AtomicBool,
     /// What other sites call this one.
     pub(crate) site: String,
@@ -206,6 +207,7 @@ impl Broker {
             actions: PriorityMutex::new(Vec::new()),
             porter: Porter::default(),
             links: PriorityMutex::new(Vec::new()),
+            multicast: PriorityMutex::new(None),
             is_linked: AtomicBool::new(config.links.iter().any(|link| link.terms.direction.pulls())),
             site: config.site(),
             watch,

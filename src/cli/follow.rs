@@ -31,7 +31,8 @@ impl Follower {
     ) -> Outcome {
         let options = remote.options()?.reset_on_close().resume().reconnect_for(Duration::MAX);
         let mut client = Client::connect_with(&remote.server, &options).await?;
-        let Subscribed { id, unstored, .. } = client.subscribe(&subscription).await?;
+        let Subscribed { id, unstored, no_multicast, .. } = client.subscribe(&subscription).await?;
+        no_multicast.inspect(|reason| say(format!("warning: no multicast, since {}", printable(reason))));
         unstored.inspect(|seq| {
             super::say(format!("up to seq {seq} the journal may have left out events that pass ([journal] where)"))
         });

@@ -93,6 +93,17 @@ fn report(status: &status::Status) -> String {
     let counts = ["sent", "received", "duplicates", "rejected", "gaps"];
     out += &table(&[&["link", "site", "direction", "is"], &counts], |column| column < 4, links);
 
+    let multicast = status.multicast.iter().map(|own| {
+        let counts = [own.sent, own.repeated, own.received, own.refused, own.carried, own.fallbacks];
+        [own.regions as u64, own.consumers as u64, own.listening as u64]
+            .iter()
+            .chain(&counts)
+            .map(u64::to_string)
+            .collect()
+    });
+    let counts = ["sent", "repeated", "received", "refused", "carried", "fallbacks"];
+    out += &table(&[&["multicast regions", "consumers", "listening"], &counts], |_| false, multicast);
+
     let connections = status.connections.iter().take(ROWS).map(|connection| {
         let [name, user, peer] =
             [&connection.name, &connection.user, &connection.peer].map(|known| optional(known.as_ref(), String::clone));
@@ -105,7 +116,14 @@ fn report(status: &status::Status) -> String {
             found.connection.to_string(),
             found.id.clone(),
             found.lane.clone(),
-            (if found.paused { "paused" } else { "active" }).to_owned(),
+            (if found.paused {
+                "paused"
+            } else if found.multicast {
+                "multicast"
+            } else {
+                "active"
+            })
+            .to_owned(),
         ];
         let counts = [found.delivered, found.late, found.lost, found.queued].map(|count| count.to_string());
         [&words[..], &counts, &[size(found.queued_bytes)], &state(found.state)[1..]].concat()

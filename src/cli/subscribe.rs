@@ -43,6 +43,9 @@ pub(super) struct Subscribe {
     /// Begin with the current values of the rules in --from
     #[arg(long)]
     current: bool,
+    /// Get the events by multicast, together with other consumers on this network
+    #[arg(long)]
+    multicast: bool,
     /// Be told of deliveries that the daemon writes longer than this after their arrival
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     deadline: Option<Duration>,
@@ -90,7 +93,12 @@ impl Subscribe {
         subscription
             .keys
             .extend(words.into_iter().filter_map(|(key, word)| Some((key.to_owned(), word.clone()?.into()))));
-        let flags = [("standby", self.standby), ("broadcast", self.broadcast), ("current", self.current)];
+        let flags = [
+            ("standby", self.standby),
+            ("broadcast", self.broadcast),
+            ("current", self.current),
+            ("multicast", self.multicast),
+        ];
         subscription.keys.extend(flags.into_iter().filter(|flag| flag.1).map(|(key, _)| (key.to_owned(), true.into())));
         // A recording needs all that rules can read of an event, or `replay` could not give their results.
         if self.envelope && self.from == ["suppliers"] && !subscription.keys.contains_key("meta") {

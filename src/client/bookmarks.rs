@@ -222,7 +222,7 @@ impl Bookmarks {
         let kind = kinds.find(|kind| has(&keys, kind.0)).map_or(Kind::Plain, |kind| kind.1);
         let old = self.marks.get(&sub);
         let is_paused = old.is_some_and(|old| old.is_paused);
-        let held = old.filter(|old| is_paused || has(&old.keys, "pull") || has(&old.keys, "batch"));
+        let held = old.filter(|old| is_paused || ["pull", "batch", "multicast"].iter().any(|key| has(&old.keys, key)));
         let (seq, epoch) = (held.map_or(start, |old| old.seq.min(start)), now.epoch.clone());
         let mark = Bookmark { keys, kind, is_paused, epoch, seq, began: start, reached: start, ..Bookmark::default() };
         self.marks.insert(sub, Bookmark { has_journal, ..mark });

@@ -1,7 +1,6 @@
 //! The client's socket, and its two buffers of lines.
 
 use std::io;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
@@ -29,8 +28,6 @@ pub(super) struct Channel {
     socket: Socket,
     /// Over UDP, where the socket stands for a session.
     keeper: Option<Keeper>,
-    /// The address that the daemon is reached from.
-    pub(super) own: Option<IpAddr>,
     /// With TLS.
     sealing: Option<Box<Sealing>>,
     input: BytesMut,
@@ -61,7 +58,7 @@ macro_rules! either {
 
 impl Channel {
     pub(super) async fn open(address: &Address, options: &ClientOptions) -> Result<Self, ClientError> {
-        let (mut sealing, mut keeper, mut own) = (None, None, None);
+        let (mut sealing, mut keeper) = (None, None);
         let socket = match address.transport {
             Transport::Unix => Socket::Unix(UnixStream::connect(&address.place).await?),
             Transport::Tcp | Transport::Tls => {
@@ -74,17 +71,16 @@ impl Channel {
                 if address.transport == Transport::Tls {
                     sealing = Some(Box::new(Sealing::begin(&mut stream, address.host(), options).await?));
                 }
-                own = Some(stream.local_addr()?.ip());
                 Socket::Tcp(stream)
             }
             Transport::Udp => {
-                let (socket, session, address) = datagrams::open(&address.place).await?;
-                (keeper, own) = (Some(session), Some(address));
+                let (socket, session) = datagrams::open(&address.place).await?;
+                keeper = Some(session);
                 Socket::Unix(UnixStream::from_std(socket.into())?)
             }
         };
         let (input, output) = Default::default();
-        Ok(Self { socket, keeper, own, sealing, input, searched: 0, output, broken: None })
+        Ok(Self { socket, keeper, sealing, input, searched: 0, output, broken: None })
     }
 
     /// It must have no output.

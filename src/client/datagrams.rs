@@ -108,8 +108,8 @@ async fn shake_hands(socket: &UdpSocket, session: u64) -> Result<(), ClientError
     }
 }
 
-/// Returns a stream socket that stands for the session, and this machine's address in it.
-pub(super) async fn open(place: &str) -> Result<(Socket, Keeper, IpAddr), ClientError> {
+/// Returns a stream socket that stands for the session.
+pub(super) async fn open(place: &str) -> Result<(Socket, Keeper), ClientError> {
     let peer = tokio::net::lookup_host(place).await?.min_by_key(SocketAddr::is_ipv6);
     let peer = peer.ok_or_else(|| io::Error::other("the host has no address"))?;
     let any: IpAddr = if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
@@ -117,8 +117,7 @@ pub(super) async fn open(place: &str) -> Result<(Socket, Keeper, IpAddr), Client
     SockRef::from(&socket).set_recv_buffer_size(BUFFER_BYTES)?;
     socket.connect(peer).await?;
     shake_hands(&socket, session).await?;
-    let (own, socket, (near, far), (end, ended)) =
-        (socket.local_addr()?.ip(), socket.into_std()?, socket_pair()?, mpsc::channel::<()>());
+    let (socket, (near, far), (end, ended)) = (socket.into_std()?, socket_pair()?, mpsc::channel::<()>());
     std::thread::Builder::new().name("harken-udp".to_owned()).spawn(move || -> io::Result<()> {
         let (_end, runtime) = (end, tokio::runtime::Builder::new_current_thread().enable_all().build()?);
         runtime.block_on(async {
@@ -126,5 +125,5 @@ pub(super) async fn open(place: &str) -> Result<(Socket, Keeper, IpAddr), Client
             pump(session, far, Connected { socket, buffer: [0; DATAGRAM_BYTES], is_refused: false, waker }).await
         })
     })?;
-    Ok((near, Keeper { ended: Mutex::new(ended) }, own))
+    Ok((near, Keeper { ended: Mutex::new(ended) }))
 }

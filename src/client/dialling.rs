@@ -176,6 +176,7 @@ impl Client {
             synced: 0,
             doubtful: 0,
             quench: None,
+            reception: None,
         };
         let mut hello = json!({"name": options.name, "lane": options.lane});
         // JSON has no infinity, and `null` would be no rate at all.

@@ -20,6 +20,8 @@ pub(super) enum Incoming {
         line: Option<u64>,
         command: Option<String>,
     },
+    /// About multicast.
+    Note,
     /// A heartbeat, or something from a later version.
     Other,
 }
@@ -66,6 +68,7 @@ impl Parser {
                     let message = object.string("message").unwrap_or_default();
                     Incoming::Error { code, message, line: count(object, "line"), command: object.string("command") }
                 }
+                (None, None) if object.get(b"multicast").is_some() => Incoming::Note,
                 (None, None) => Incoming::Other,
             });
         };

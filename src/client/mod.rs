@@ -11,6 +11,8 @@ mod dialling;
 mod events;
 mod incoming;
 mod link;
+mod listening;
+mod multicast;
 mod pipe;
 mod publishable;
 mod pump;
@@ -100,6 +102,8 @@ pub struct Client {
     doubtful: u64,
     /// `None` if it sends every event.
     quench: Option<Box<Quench>>,
+    /// Once it has asked for multicast on this connection.
+    reception: Option<Box<multicast::Reception>>,
 }
 
 impl Client {
@@ -213,15 +217,19 @@ impl Client {
         // An attempt that is under way would not know of this request.
         self.mend().await?;
         self.arrivals.bookmarks.iter_mut().for_each(|bookmarks| bookmarks.ask(&keys));
-        let outcome = self.command("SUB", &serde_json::Value::from(keys).to_string()).await;
+        let outcome = self.command("SUB", &json!(keys).to_string()).await;
         self.arrivals.bookmarks.iter_mut().for_each(|bookmarks| bookmarks.withdraw_requests());
-        let protocol::Subscribed { id, epoch, seq, current, unstored } = outcome?;
+        let granted: protocol::Subscribed = outcome?;
+        self.defer(&granted, keys);
+        let protocol::Subscribed { id, epoch, seq, current, unstored, reason, later, .. } = granted;
         self.has_subscribed = true;
-        Ok(Subscribed { id, epoch, seq: seq.0, current, unstored: unstored.map(|seq| seq.0) })
+        let (unstored, no_multicast) = (unstored.map(|seq| seq.0), reason.filter(|_| !later));
+        Ok(Subscribed { id, epoch, seq: seq.0, current, unstored, no_multicast })
     }
 
     /// Ends a subscription. What it has already matched can still be read.
     pub async fn unsubscribe(&mut self, id: &str) -> Result<(), ClientError> {
+        self.cancel_deferred(id);
         if self.give_up(id) {
             return Ok(());
         }
@@ -277,7 +285,10 @@ impl Client {
     pub(crate) fn next_ready(&mut self) -> Result<Option<Message>, ClientError> {
         if self.outage.is_none() {
             match self.sort_until_message() {
-                Ok(()) => self.keep_up(),
+                Ok(()) => {
+                    self.keep_up();
+                    self.ask_deferred();
+                }
                 Err(ClientError::Unread) => return Err(ClientError::Unread),
                 // Connecting again would take the stream back.
                 Err(ClientError::Refused { code, message }) if code == "superseded" => {

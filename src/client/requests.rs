@@ -78,16 +78,24 @@ impl Client {
         let line = match self.channel.next() {
             Some(Read::Line(line)) => line,
             Some(Read::Message(message)) => return self.arrivals.tell(message).map(|()| Some(None)),
-            None => return Ok(None),
+            None => {
+                let has_read = self.reception.as_mut().map_or(Ok(false), |own| own.advance(&mut self.arrivals))?;
+                return Ok(has_read.then_some(None));
+            }
         };
         self.vigil.iter_mut().for_each(Vigil::note_line);
         let answer = match self.parser.parse(&line)? {
             Incoming::Told(message) => self.arrivals.tell(message).map(|()| None)?,
             Incoming::Reply(verb) => {
                 self.arrivals.answered(&verb, &line, self.has_journal());
+                (verb == "SUB").then(|| self.take_grant(&line));
                 Some(Ok(line))
             }
             Incoming::Error { code, message, line, command } => self.sort_error(code, message, line, command)?,
+            Incoming::Note => {
+                self.reception.as_mut().map(|own| own.take_note(&line, &mut self.arrivals)).transpose()?;
+                None
+            }
             Incoming::Other => None,
         };
         if answer.is_some() {

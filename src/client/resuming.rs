@@ -3,7 +3,6 @@
 use std::pin::Pin;
 use std::sync::{Mutex, PoisonError};
 
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::bookmarks::{Bookmarks, DISCONNECTED, Keys};
@@ -132,15 +131,17 @@ impl Client {
         Ok(())
     }
 
-    async fn subscribe_again(&mut self, id: &str, keys: Keys, is_paused: bool) -> Result<(), ClientError> {
-        let (keys, pause) = (Value::from(keys).to_string(), json!({"id": id}).to_string());
+    async fn subscribe_again(&mut self, id: &str, mut keys: Keys, is_paused: bool) -> Result<(), ClientError> {
         if is_paused {
+            keys.remove("multicast");
             // In one write, so that next to nothing is delivered in between.
-            self.send_command("SUB", &keys);
-            self.send_command("PAUSE", &pause);
+            self.send_command("SUB", &Value::from(keys).to_string());
+            self.send_command("PAUSE", &json!({"id": id}).to_string());
             let (subscribed, paused) = (self.next_answer().await?, self.next_answer().await?);
             return subscribed.and(paused).map(drop);
         }
-        self.ask::<IgnoredAny>("SUB", &keys).await.map(drop)
+        let granted = self.ask("SUB", &json!(keys).to_string()).await?;
+        self.defer(&granted, keys);
+        Ok(())
     }
 }

@@ -177,6 +177,8 @@ pub struct Subscribed {
     pub current: Option<usize>,
     /// With `since`: up to this `seq` its history may lack events, since the journal stores only some.
     pub unstored: Option<u64>,
+    /// With `multicast`: why its events come over the connection instead, if they do.
+    pub no_multicast: Option<String>,
 }
 
 /// A position that the daemon keeps for a consumer or a group.

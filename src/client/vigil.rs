@@ -52,7 +52,7 @@ impl Vigil {
 impl Client {
     /// Waits until something has been read or written, or for a short while. Safe to cancel.
     pub(super) async fn exchange(&mut self) -> Result<(), ClientError> {
-        let Some(vigil) = &mut self.vigil else { return self.channel.exchange().await };
+        let Some(vigil) = &mut self.vigil else { return self.wait().await };
         let now = Instant::now();
         if std::mem::take(&mut vigil.has_heard) {
             (vigil.since, vigil.last_look) = (now, None);
@@ -67,6 +67,15 @@ impl Client {
             let end = *vigil.last_look.get_or_insert(now + LAST_LOOK);
             (now < end).then_some(end).ok_or(ClientError::Io(std::io::ErrorKind::TimedOut.into()))?
         };
-        timeout_at(until, self.channel.exchange()).await.unwrap_or(Ok(()))
+        timeout_at(until, self.wait()).await.unwrap_or(Ok(()))
+    }
+
+    async fn wait(&mut self) -> Result<(), ClientError> {
+        let Some(reception) = &self.reception else { return self.channel.exchange().await };
+        tokio::select! {
+            biased;
+            outcome = self.channel.exchange() => outcome,
+            () = reception.station.news.notified() => Ok(()),
+        }
     }
 }

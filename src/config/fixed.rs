@@ -1,6 +1,6 @@
 //! The settings that a running daemon cannot change.
 
-use super::{Config, Journal, Lanes, Limits, Listener};
+use super::{Config, Journal, Lanes, Limits, Listener, Network};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Fixed {
@@ -12,6 +12,8 @@ pub(crate) struct Fixed {
     /// The fingerprint of `[cluster]`.
     cluster: Option<u64>,
     site: Option<String>,
+    /// With the name of its lane.
+    multicast: Option<(Network, String)>,
 }
 
 impl Config {
@@ -26,6 +28,7 @@ impl Config {
             journal,
             cluster,
             site: self.site.clone(),
+            multicast: self.multicast.as_ref().map(|own| (own.network.clone(), self.lanes[own.lane].name.clone())),
         }
     }
 }
@@ -52,6 +55,7 @@ impl Fixed {
         names.extend(self.journal.differences(&other.journal).map(|key| format!("journal.{key}")));
         names.extend((self.cluster != other.cluster).then(|| "cluster".to_owned()));
         names.extend((self.site != other.site).then(|| "site".to_owned()));
+        names.extend((self.multicast != other.multicast).then(|| "multicast".to_owned()));
         names.sort();
         names.dedup();
         names

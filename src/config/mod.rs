@@ -17,6 +17,8 @@ mod links;
 #[cfg(feature = "daemon")]
 mod listeners;
 mod masking;
+#[cfg(feature = "daemon")]
+mod multicast;
 mod rule_test;
 #[cfg(feature = "daemon")]
 mod schema;
@@ -46,7 +48,8 @@ pub(crate) use supplies::Purpose;
 use supplies::Supplies;
 #[cfg(feature = "daemon")]
 pub(crate) use {
-    cluster::Cluster, fixed::Fixed, links::Link, listeners::Endpoint, listeners::Listener, schema::schema,
+    cluster::Cluster, fixed::Fixed, links::Link, listeners::Endpoint, listeners::Listener, multicast::Multicast,
+    multicast::Network, schema::schema,
 };
 
 use crate::catalogue::{Declaration, Registry, Tree};
@@ -65,6 +68,7 @@ const SECTIONS: &[&str] = &[
     "journal",
     "cluster",
     "link",
+    "multicast",
     "user",
     "list",
     "type",
@@ -97,6 +101,8 @@ pub struct Config {
     site: Option<String>,
     #[cfg(feature = "daemon")]
     pub(crate) links: Vec<Link>,
+    #[cfg(feature = "daemon")]
+    pub(crate) multicast: Option<Multicast>,
     pub(crate) extractions: Vec<Extraction>,
     pub(crate) rules: RuleSet,
     pub(crate) environment: Arc<Environment>,
@@ -181,6 +187,10 @@ impl Config {
         let site = reader.single("site", |item, _| read_name(item).map(|name| name.text));
         #[cfg(feature = "daemon")]
         let links = reader.links((&lanes, cluster.is_some()), vocabulary, supplies);
+        #[cfg(feature = "daemon")]
+        let multicast = reader.single("multicast", |item, _| {
+            Multicast::read(section_table(item, Multicast::KEYS)?, &lanes, &vocabulary())
+        });
         let registry = Arc::new(reader.registry());
         let extractions = reader.tables("extract", Extraction::KEYS, |table, _| Extraction::read(table, &vocabulary()));
         let rules = reader.tables("rule", Rule::KEYS, |table, file| {
@@ -215,6 +225,8 @@ impl Config {
             site,
             #[cfg(feature = "daemon")]
             links,
+            #[cfg(feature = "daemon")]
+            multicast,
             extractions,
             rules,
             environment,

@@ -7,7 +7,7 @@ use super::environment::LIST_KEYS;
 use super::rule_test::ENTRY_KEYS;
 use super::supplies::SECRET_KEYS;
 use super::users;
-use super::{Cluster, Gauge, Journal, Lanes, Limits, Link, Listener, RuleTest, SECTIONS};
+use super::{Cluster, Gauge, Journal, Lanes, Limits, Link, Listener, Multicast, RuleTest, SECTIONS};
 use crate::catalogue::{Declaration, Tree};
 use crate::engine::{Rule, STEP_KEYS, STEP_ORDER_KEYS};
 use crate::ingest::Extraction;
@@ -21,6 +21,7 @@ const TOP: &[Key] = &[
     ("lock_memory", "boolean", "Keeps the daemon's memory from being paged out."),
     ("site", "string", "The `origin` of this daemon's events at other sites. Default: the host's name."),
     ("link", "link-list", "Other sites, which this daemon dials in order to exchange the events that are wanted."),
+    ("multicast", "multicast", "Sends an event once to all consumers on a network that want it."),
     ("listen", "listen-list", "Where clients connect."),
     ("lane", "lane-table", "Lanes by name. high, normal and low always exist."),
     ("limits", "limits", "Bounds on the whole daemon."),
@@ -145,6 +146,16 @@ const LINK: &[Key] = &[
 ];
 
 #[rustfmt::skip]
+const MULTICAST: &[Key] = &[
+    ("interface", "string", "The name of a network interface, or its IPv4 address."),
+    ("groups", "string", "The group addresses, such as \"239.255.77.0/24\" or \"239.255.77.1-239.255.77.20\"."),
+    ("port", "amount", "The UDP port of the groups and of the daemon. Default: 7735."),
+    ("ttl", "amount", "One more than the routers that a packet may cross. Default: 1."),
+    ("where", "test-expression", "The events that the whole network may read. Others go over the consumers' connections."),
+    ("lane", "string", "The lane whose subscriptions it serves. Default: normal."),
+];
+
+#[rustfmt::skip]
 const LIST: &[Key] = &[
     ("file", "string", "One value or network a line, with # comments. Relative to this file."),
     ("description", "string", "For people."),
@@ -248,6 +259,7 @@ const USER: &[Key] = &[
     ("lanes", "string-list", "The lanes that it may use. Default: that of its listener."),
     ("admin", "boolean", "It may reload, explain, block suppliers and see all of STATUS."),
     ("link", "boolean", "Another site may log in as it for a link. It then has every lane by default."),
+    ("multicast", "boolean", "It may subscribe by multicast, if it has `subscribe = true`."),
     ("max_connections", "amount", "Default: no quota."),
     ("max_subscriptions", "amount", "And as many durables. Default: no quota."),
     ("max_rate", "number", "Events a second, over all its connections. Default: no quota."),
@@ -359,6 +371,7 @@ pub(crate) fn schema() -> Value {
         ("unix-user", json!({"type": ["string", "integer"]})),
         ("cluster", table(&[Cluster::KEYS], CLUSTER, &["name", "node", "nats"])),
         ("link", table(&[Link::KEYS], LINK, &["name", "url"])),
+        ("multicast", table(&[Multicast::KEYS], MULTICAST, &["interface", "groups", "where"])),
         ("secret", table(&[SECRET_KEYS], SECRET, &[])),
         ("text", json!({"anyOf": [reference("string"), reference("secret")]})),
         ("text-table", json!({"type": "object", "additionalProperties": reference("text")})),

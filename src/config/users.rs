@@ -17,7 +17,7 @@ use crate::sys;
 #[rustfmt::skip]
 pub(super) const KEYS: &[&str] = &[
     "name", "description", "password_hash", "certificate", "unix_user", "publish", "subscribe", "lanes", "admin", "link",
-    "interest", "max_connections", "max_subscriptions", "max_rate", "max_memory",
+    "multicast", "interest", "max_connections", "max_subscriptions", "max_rate", "max_memory",
 ];
 
 /// Reads users, of which no two may be recognised by the same thing.
@@ -75,6 +75,7 @@ impl UserReader {
             })?,
             is_admin: table.flag("admin")?,
             may_link: table.flag("link")?,
+            may_multicast: table.flag("multicast")?,
             interest: table
                 .get("interest", |item| item.list().iter().map(Item::field).collect())?
                 .unwrap_or_else(|| ["type", "source"].map(|name| Field::Event(Path::key(name))).into()),

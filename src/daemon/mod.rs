@@ -15,10 +15,11 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use crate::broker::{Beginning, Broker, Hub, Phase, Staff};
-use crate::config::{Endpoint, Listener};
+use crate::config::{self, Endpoint, Listener};
 use crate::doors::{Bound, Inherited, Office, Services};
 use crate::federation::Federation;
 use crate::journal::{self, Folder, OpenError};
+use crate::multicast::{self, Multicast};
 use crate::protocol::{Dialect, Failure, Reloaded};
 use crate::sys::Backstage;
 use crate::{Client, ClientError, ClientOptions, Config, ConfigError, blocking};
@@ -177,6 +178,12 @@ impl Server {
         let control = control.map(|path| Listener::plain(Endpoint::Unix { path, mode: 0o600 }, config.lanes.normal()));
         let listeners = config.listeners.iter().zip((0..).map(Some)).chain(control.iter().zip([None]));
         let listeners = listeners.map(bind).collect::<Result<Vec<Bound>, _>>()?;
+        let unfit = |own: &config::Multicast| {
+            let url = format!("the multicast interface `{}`", own.network.interface);
+            move |cause| StartError::Listen { url, cause }
+        };
+        let casting =
+            config.multicast.as_ref().map(|own| multicast::bind(&own.network).map_err(unfit(own))).transpose()?;
         let epoch = format!("{:012x}", RandomState::new().hash_one(std::time::SystemTime::now()) >> 16);
         let (counters, (requests, requested)) =
             (listeners.iter().map(|bound| bound.counters().clone()), std::sync::mpsc::channel());
@@ -200,12 +207,14 @@ impl Server {
         let handshakes = handshakes.transpose().map_err(StartError::Thread)?;
         let workers = broker.workers().zip(jobs).map(|((id, _), jobs)| Worker::start(&broker, id, jobs));
         let workers = workers.collect::<io::Result<Vec<Worker>>>().map_err(StartError::Thread)?;
+        let start = |(own, socket)| Multicast::start(&broker, own, socket).map_err(unfit(own));
+        let multicast = config.multicast.as_ref().zip(casting).map(start).transpose()?;
         reloader.start_actions(&broker, config).map_err(StartError::Thread)?;
         let urls = listeners.iter().map(|bound| bound.address().to_string()).collect();
         let office = Office::open(&broker, listeners.iter().any(|bound| bound.address().dialect == Dialect::Mqtt));
         let federation = Federation::start(&broker, config).map_err(StartError::Thread)?;
-        reloader.keep_links(federation.clone());
-        let services = Arc::new(Services { office, federation });
+        reloader.keep(federation.clone(), multicast.clone());
+        let services = Arc::new(Services { office, federation, multicast });
         for bound in listeners {
             let (lane, handshakes) = (bound.counters().lane, handshakes.as_ref().map(|thread| thread.handle.clone()));
             tracing::info!(url = %bound.address(), lane = %broker.lanes[lane].name, "listening");

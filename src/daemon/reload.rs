@@ -13,6 +13,7 @@ use crate::broker::{Broker, ReloadRequest};
 use crate::config::actions::Action;
 use crate::config::{Fixed, Purpose};
 use crate::federation::Federation;
+use crate::multicast::Multicast;
 use crate::protocol::{ErrorCode, Failure, Reloaded};
 use crate::{Config, doors};
 
@@ -39,6 +40,7 @@ struct State {
     /// It has been said that those have other rules than the cluster.
     has_warned: bool,
     federation: Option<Arc<Federation>>,
+    multicast: Option<Arc<Multicast>>,
 }
 
 impl State {
@@ -102,8 +104,10 @@ impl Reloader {
         Ok(())
     }
 
-    pub(super) fn keep_links(&self, federation: Arc<Federation>) {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner).federation = Some(federation);
+    /// These two follow each reload from now on.
+    pub(super) fn keep(&self, federation: Arc<Federation>, multicast: Option<Arc<Multicast>>) {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        (state.federation, state.multicast) = (Some(federation), multicast);
     }
 
     /// For a node whose standing or whose rules have changed.
@@ -136,6 +140,7 @@ impl Reloader {
         let mut reloaded = reloaded?;
         reloaded.restart = self.running.differences(&config.fixed());
         reloaded.restart.extend(provided.is_err().then(|| "action".to_owned()));
+        state.multicast.iter().for_each(|multicast| multicast.follow(config.multicast.as_ref()));
         if let Some(Err(error)) = state.federation.as_ref().map(|federation| federation.follow(&config.links)) {
             tracing::error!(%error, "links have no thread");
             reloaded.restart.push("link".to_owned());

@@ -25,4 +25,5 @@ pub(crate) use mqtt::fuzz::check as fuzz_mqtt;
 pub(crate) struct Services {
     pub(crate) office: std::sync::Arc<Office>,
     pub(crate) federation: std::sync::Arc<crate::federation::Federation>,
+    pub(crate) multicast: Option<std::sync::Arc<crate::multicast::Multicast>>,
 }

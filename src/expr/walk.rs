@@ -92,6 +92,16 @@ impl Expr {
         is_read
     }
 
+    /// Whether a client, which has only an event's bytes, gets the same result.
+    pub(crate) fn reads_only_the_event(&self) -> bool {
+        let mut reads_zone = false;
+        Part::Expr(self).walk(&mut |part| {
+            reads_zone |=
+                matches!(part, Part::Operand(Operand::Call(Function::Time | Function::Hour | Function::Weekday, _)));
+        });
+        !reads_zone && !self.reads_list() && !self.reads(|field| !matches!(field, Field::Event(_)))
+    }
+
     /// Whether it reads no list and no time zone, has no test as a value, and searches for no regex or topic.
     pub(crate) fn is_portable(&self) -> bool {
         let mut is_portable = true;

@@ -2,6 +2,7 @@
 
 mod address;
 mod admission;
+mod casting;
 mod command;
 mod delivery;
 mod feeding;
@@ -17,6 +18,7 @@ mod subscription;
 
 pub(crate) use address::{Address, DEFAULT_HTTP_PORT, DEFAULT_PORT, Dialect, Transport};
 pub(crate) use admission::{Rate, Shortfall};
+pub(crate) use casting::Casting;
 pub(crate) use command::{Command, Hello, Line, MAX_NAME_BYTES, MAX_PASSWORD_BYTES, Nak, Question, Verb};
 pub(crate) use delivery::{
     Dismissal, Envelope, Extras, Gap, GapReason, batch_end, write_gap, write_numbered_gap, write_parts, write_position,

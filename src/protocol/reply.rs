@@ -98,6 +98,13 @@ pub(crate) struct Subscribed {
     /// With `since`: the history up to here may lack events that `[journal] where` has left out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) unstored: Option<Seq>,
+    /// If it has asked for that: whether it has it, why not, and whether it will when it asks again without `since`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) multicast: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) later: bool,
 }
 
 /// One key's latest output. All three are `None` if there is none.

@@ -44,6 +44,8 @@ pub(crate) struct Status {
     pub(crate) actions: Vec<ActionStatus>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) links: Vec<LinkStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) multicast: Option<MulticastStatus>,
     pub(crate) connections: Vec<ConnectionStatus>,
     pub(crate) subscriptions: Vec<SubscriptionStatus>,
     /// There are more connections or subscriptions than are listed. The lanes count them all.
@@ -220,6 +222,24 @@ pub(crate) struct LinkTraffic {
     pub(crate) received_bytes: u64,
 }
 
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct MulticastStatus {
+    pub(crate) regions: usize,
+    /// Connections that have such subscriptions, and those of them that get their packets from a group.
+    pub(crate) consumers: usize,
+    pub(crate) listening: usize,
+    /// Datagrams, and those of them that were sent again.
+    pub(crate) sent: u64,
+    pub(crate) sent_bytes: u64,
+    pub(crate) repeated: u64,
+    /// Datagrams from consumers, and those that were not authentic or were for a region that has ended.
+    pub(crate) received: u64,
+    pub(crate) refused: u64,
+    /// Packets that have gone over connections.
+    pub(crate) carried: u64,
+    pub(crate) fallbacks: u64,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ConnectionStatus {
     pub(crate) id: u64,
@@ -244,6 +264,9 @@ pub(crate) struct SubscriptionStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) from: Option<Vec<String>>,
     pub(crate) paused: bool,
+    /// Its events are not counted here.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) multicast: bool,
     pub(crate) overflow: Overflow,
     /// The sum of the three that follow.
     pub(crate) matched: u64,

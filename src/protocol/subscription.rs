@@ -1,6 +1,6 @@
 //! What `SUB` asks for: a rule, and how its output is to be delivered.
 
-use super::{Feeding, Metered, Rate};
+use super::{Casting, Feeding, Metered, Rate};
 use crate::catalogue::Schema;
 use crate::document::{Checked, Content, Item, Table};
 use crate::engine::{Filter, Role, Rule};
@@ -46,6 +46,8 @@ pub(crate) struct Options {
     pub(crate) meta: bool,
     /// In a plain UDP session its lines can be asked for again.
     pub(crate) is_reliable: bool,
+    /// Its events go by multicast. It is here only to be named, counted and permitted.
+    pub(crate) is_multicast: bool,
     pub(crate) queue_bytes: usize,
     pub(crate) overflow: Overflow,
     pub(crate) deadline: Option<Deadline>,
@@ -70,6 +72,7 @@ pub(crate) struct Spec {
     pub(crate) requires: Vec<Guarantee>,
     /// Filters besides the rule's, which a door can change later. Those count as subscriptions in its place.
     pub(crate) clauses: Option<Vec<Filter>>,
+    pub(crate) casting: Option<Box<Casting>>,
 }
 
 impl Spec {
@@ -77,6 +80,7 @@ impl Spec {
     const KEYS: &[&str] = &[
         "id", "select", "meta", "queue", "overflow", "deadline", "late", "reserve", "cost",
         "since", "epoch", "durable", "group", "standby", "broadcast", "current", "pull", "batch", "schema", "requires", "reliable",
+        "multicast",
     ];
 
     pub(crate) fn read(item: &Item, vocabulary: &Vocabulary<'_>) -> Checked<Self> {
@@ -107,6 +111,7 @@ impl Spec {
             return Err(table.problem("cost", "`cost` needs `reserve` or `deadline`, which it is checked against"));
         }
         Ok(Self {
+            casting: Casting::read(table, &rule)?.map(Box::new),
             id: table.get("id", read_id)?.or_else(|| rule.name.as_ref().map(|name| name.text.clone())),
             latest_by: latest_by.map(|by| by.into_iter().flatten().map(|(_, value)| value).collect()),
             select,
@@ -147,6 +152,7 @@ impl Spec {
             options: Options {
                 meta: false,
                 is_reliable: false,
+                is_multicast: false,
                 queue_bytes: DEFAULT_QUEUE_BYTES,
                 overflow,
                 deadline: None,
@@ -158,6 +164,7 @@ impl Spec {
             metered: None,
             schema: None,
             requires: Vec::new(),
+            casting: None,
             clauses: None,
         }
     }
@@ -185,6 +192,7 @@ impl Options {
         Ok(Self {
             meta: table.flag("meta")?,
             is_reliable: table.flag("reliable")?,
+            is_multicast: false,
             queue_bytes: table.get("queue", |item| item.size(1..=usize::MAX >> 24))?.unwrap_or(DEFAULT_QUEUE_BYTES),
             overflow: table.get("overflow", |item| item.choice("policy", &policies))?.unwrap_or(Overflow::Drop),
             deadline: deadline.map(|length| Deadline { length, drops: drops.unwrap_or(false) }),

@@ -127,7 +127,8 @@ impl Matching {
     }
 
     fn tell_all(&self, gap: Gap, outlets: &mut Outlets) {
-        self.members.numbers().for_each(|member| self.members.send(member, Output::Gap(gap), outlets));
+        let members = self.members.numbers().filter(|&member| !self.members.wishes(member).is_multicast);
+        members.for_each(|member| self.members.send(member, Output::Gap(gap), outlets));
     }
 
     #[inline]

@@ -13,8 +13,8 @@ use crate::broker::record::{Key, Pace, Record, Run};
 use crate::broker::relay::Courier;
 use crate::engine::{Detached, Filter, Match, Source, positions, read_key};
 use crate::event::{Context, EventBuffer, EventLimits, Seq};
-use crate::expr::{Environment, Field, Operand, Subject};
-use crate::protocol::Spec;
+use crate::expr::{Environment, Expr, Field, Operand, Subject};
+use crate::protocol::{Options, Spec};
 
 /// What a subscription takes besides its filter and its id.
 const SUBSCRIPTION_BYTES: usize = 512;
@@ -51,6 +51,8 @@ pub(super) struct Wishes {
     /// `None` for events as they are.
     pub(super) finish: Option<Arc<Finish>>,
     pub(super) cause: Cause,
+    /// Its events and its gaps take another way.
+    pub(super) is_multicast: bool,
     /// If it reads the daemon's bulletins.
     _attention: Option<Attention>,
 }
@@ -71,12 +73,21 @@ impl Subscriber {
         broker: &Broker,
     ) -> Self {
         let _attention = broker.audience.join(from.as_deref());
-        let Spec { rule, select, latest_by, clauses, .. } = spec;
+        let Spec { rule, select, latest_by, clauses, options: Options { is_multicast, .. }, .. } = spec;
         let finish = (select.is_some() || latest_by.is_some()).then(|| Arc::new(Finish { select, latest_by }));
         Self {
             matcher: rule.correlation.map(|correlation| Detached::new(&id, *correlation, broker.bounds)),
-            wishes: Wishes { id, target: None, from: from.map(Vec::into), user, finish, cause, _attention },
-            filter: rule.filter,
+            wishes: Wishes {
+                id,
+                target: None,
+                from: from.map(Vec::into),
+                user,
+                finish,
+                cause,
+                is_multicast,
+                _attention,
+            },
+            filter: if is_multicast { Filter::new(Expr::Constant(false)) } else { rule.filter },
             clauses: clauses.unwrap_or_default(),
             lists: rule.lists,
         }

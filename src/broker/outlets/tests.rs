@@ -28,8 +28,14 @@ impl Rig {
     }
 
     fn subscribe(&mut self, connection: usize, id: &str, lane: LaneId, deadline: Option<Deadline>) -> u32 {
-        let options =
-            Options { meta: false, is_reliable: false, queue_bytes: 1 << 20, overflow: Overflow::Drop, deadline };
+        let options = Options {
+            meta: false,
+            is_reliable: false,
+            is_multicast: false,
+            queue_bytes: 1 << 20,
+            overflow: Overflow::Drop,
+            deadline,
+        };
         let claim =
             Claim { count: 1, lane, worker: WorkerId(0), bytes: 0, ticks: 0, reserve: Rate(0), is_daemons: false };
         self.outlets.add(

@@ -50,6 +50,11 @@ impl Session {
             pass.check_verb(Verb::Sub).and_then(|()| account.usage.check_subscriptions(account.user.quotas))
         })?;
         let port = self.port();
+        if let Err(message) = self.check_multicast()
+            && port.numbers().into_iter().any(|number| port.subscription(number, |own| own.terms.options.is_multicast))
+        {
+            return Err(Failure::new(ErrorCode::Denied, message));
+        }
         let is_unbounded = |&number: &u32| {
             port.subscription(number, |own| own.terms.share.as_ref().is_some_and(|share| share.is_unbounded))
         };

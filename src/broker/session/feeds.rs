@@ -44,7 +44,11 @@ impl Port {
     /// What `spec` asks of a feed. One that replaces a subscription which is behind needs a feed
     /// though it asks for none, so that no event falls between the two.
     pub(super) fn feeding(&self, spec: &mut Spec, replaced: Option<u32>) -> Option<Box<Feeding>> {
-        let is_private = |number| self.subscription(number, |old| old.tap().is_some_and(|tap| !tap.is_named()));
+        let is_private = |number| {
+            self.subscription(number, |old| {
+                !old.terms.options.is_multicast && old.tap().is_some_and(|tap| !tap.is_named())
+            })
+        };
         let goes_on =
             self.hub.broker.has_journal() && spec.rule.correlation.is_none() && replaced.is_some_and(is_private);
         spec.feeding.take().or_else(|| goes_on.then(Box::default))

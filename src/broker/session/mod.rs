@@ -3,6 +3,7 @@
 mod absence;
 mod access;
 mod asking;
+mod casting;
 mod clauses;
 mod consuming;
 mod feeds;
@@ -63,6 +64,8 @@ struct Belongings {
     is_ahead: bool,
     /// It carries one lane of a link.
     is_link: bool,
+    /// It gathers events for multicast.
+    is_caster: bool,
 }
 
 /// A session on its way to another thread.
@@ -100,6 +103,7 @@ impl Packed {
                 lapses: None,
                 is_ahead: false,
                 is_link: false,
+                is_caster: false,
             },
             luggage: Box::new(Luggage::new(connection)),
         }

@@ -11,7 +11,7 @@ use crate::broker::matching::Subscriber;
 use crate::broker::outlets::{Seat, Terms};
 use crate::engine::{DAEMON, Source};
 use crate::event::text;
-use crate::protocol::{ErrorCode, Failure, GapReason, Overflow, Spec, Subscribed, Verb};
+use crate::protocol::{Casting, ErrorCode, Failure, GapReason, Overflow, Spec, Subscribed, Verb};
 
 /// For the batch or two that a feed holds however short memory is.
 const FEED_BYTES: usize = 16 << 10;
@@ -57,7 +57,7 @@ impl Session {
     ) -> Result<impl Future<Output = Result<(), Failure>> + use<>, Failure> {
         self.introduce();
         self.depend_on_node()?;
-        let id: Arc<str> = spec.id.take().unwrap_or_else(|| self.unused_id()).into();
+        let (id, casting): (Arc<str>, _) = (self.name(&mut spec).into(), spec.casting.take());
         let (broker, replaced, port) = (&self.hub.broker, self.number(&id).ok(), self.port());
         if let Some(epoch) = spec.epoch.as_ref().filter(|&epoch| *epoch != broker.epoch()) {
             let message = format!(
@@ -66,6 +66,10 @@ impl Session {
                 text::excerpt(epoch.as_bytes())
             );
             return Err(Failure::new(ErrorCode::WrongEpoch, message));
+        }
+        if self.is_multicast(&id) && !spec.options.is_multicast {
+            let message = "only a multicast subscription can replace another; UNSUB that first";
+            return Err(Failure::new(ErrorCode::BadCommand, message));
         }
         if let Some(schema) = &spec.schema {
             schema
@@ -105,7 +109,10 @@ impl Session {
         });
         let epoch = broker.epoch().to_owned();
         let opening = move |Outset { seq, current, unstored }| {
-            opening(Subscribed { id: id.to_string(), epoch, seq, current, unstored })
+            let (id, reason) = (id.to_string(), casting.as_deref().and_then(Casting::reason));
+            let (multicast, later) =
+                (casting.as_ref().map(|_| reason.is_none()), matches!(casting.as_deref(), Some(Casting::Deferred)));
+            opening(Subscribed { id, epoch, seq, current, unstored, multicast, reason, later })
         };
         Ok(async move {
             let notice = wanting.heeded().await;
@@ -163,6 +170,11 @@ impl Session {
         Ok(Terms { options: spec.options, claim, from, is_following, metered, is_fed, share: None })
     }
 
+    /// Gives it an id, unless it has one.
+    pub(crate) fn name<'a>(&mut self, spec: &'a mut Spec) -> &'a str {
+        spec.id.get_or_insert_with(|| self.unused_id())
+    }
+
     fn unused_id(&mut self) -> String {
         loop {
             self.own.chosen += 1;
@@ -196,6 +208,12 @@ impl Session {
 
     pub(crate) fn pause(&self, id: &str) -> Result<(), Failure> {
         let number = self.number(id)?;
+        if self.is_multicast(id) {
+            return Err(Failure::new(
+                ErrorCode::BadCommand,
+                "a multicast subscription has no queue, and cannot be paused",
+            ));
+        }
         self.hub.change(|state| state.outlets.pause(number));
         Ok(())
     }

@@ -50,6 +50,9 @@ impl Session {
 
     /// For what is void once its node has stopped serving.
     pub(super) fn depend_on_node(&mut self) -> Result<(), Failure> {
+        if self.own.is_caster {
+            return Ok(());
+        }
         let (broker, lapses) = (&self.hub.broker, self.hub.broker.lapses());
         broker.check_serving()?;
         self.own.lapses = self.own.lapses.or(broker.is_node().then_some(lapses));

@@ -5,7 +5,8 @@ use prometheus::{Encoder, TextEncoder};
 
 use crate::protocol::Latency;
 use crate::protocol::status::{
-    ActionStatus, ClusterStatus, JournalStatus, LaneStatus, LinkStatus, ListenerStatus, RuleStatus, Status,
+    ActionStatus, ClusterStatus, JournalStatus, LaneStatus, LinkStatus, ListenerStatus, MulticastStatus, RuleStatus,
+    Status,
 };
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -82,6 +83,20 @@ const LINKS: &[Row<LinkStatus>] = &[
     ("link_gaps_total", "Losses that consumers have been told of.", |own| number(own.traffic.gaps)),
     ("link_sent_bytes_total", "Bytes that it has sent.", |own| number(own.traffic.sent_bytes)),
     ("link_received_bytes_total", "Bytes that it has received.", |own| number(own.traffic.received_bytes)),
+];
+
+#[rustfmt::skip]
+const MULTICAST: &[Row<MulticastStatus>] = &[
+    ("multicast_regions", "Sets of consumers that share a group.", |own| number(own.regions)),
+    ("multicast_consumers", "Connections with multicast subscriptions.", |own| number(own.consumers)),
+    ("multicast_listening", "Those that get their packets from a group.", |own| number(own.listening)),
+    ("multicast_sent_total", "Datagrams that the daemon has sent.", |own| number(own.sent)),
+    ("multicast_sent_bytes_total", "Their bytes.", |own| number(own.sent_bytes)),
+    ("multicast_repeated_total", "Packets that it has sent again.", |own| number(own.repeated)),
+    ("multicast_received_total", "Datagrams from consumers.", |own| number(own.received)),
+    ("multicast_refused_total", "Datagrams that no region's key fits.", |own| number(own.refused)),
+    ("multicast_carried_total", "Packets that have gone over connections.", |own| number(own.carried)),
+    ("multicast_fallbacks_total", "Times that a consumer has stopped listening.", |own| number(own.fallbacks)),
 ];
 
 #[rustfmt::skip]
@@ -187,6 +202,7 @@ pub(super) fn write(status: &Status) -> Vec<u8> {
         table(ACTIONS, status.actions.iter().map(|own| (Some(("action", &*own.name)), own))),
         table(LINKS, links.iter().zip(&status.links).map(|(label, own)| (Some(("link", &**label)), own))),
         table(LISTENERS, status.listeners.iter().map(|own| (Some(("listener", &*own.url)), own))),
+        table(MULTICAST, status.multicast.iter().map(|own| (None, own))),
         table(JOURNAL, status.journal.iter().map(|own| (None, own))),
         table(CLUSTER, status.cluster.iter().map(|own| (None, own))),
     ]

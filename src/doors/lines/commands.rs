@@ -7,6 +7,7 @@ use super::conversation::Task;
 use crate::broker::{Count, Edition, Proof, Session};
 use crate::doors::Services;
 use crate::federation::Admitted;
+use crate::multicast::Seat;
 use crate::protocol::{self, Command, ErrorCode, Failure, Greeting, Hello, Nak, Reply, Verb};
 
 /// What the protocol keeps of a connection.
@@ -22,6 +23,8 @@ pub(super) struct Setting {
     pub(super) services: Option<Arc<Services>>,
     /// It is about to leave this door.
     pub(super) link: Option<Box<Admitted>>,
+    /// Once it has been granted multicast.
+    pub(super) seat: Option<Arc<Seat>>,
 }
 
 /// How a command goes on. Where it gives no reply, the session has queued it.
@@ -96,11 +99,15 @@ pub(super) fn execute(
             })));
         }
         Command::Sub(spec) => {
-            let change = session.subscribe(*spec, edition, |subscribed| Reply::Sub(subscribed).encode())?;
+            let opening = |subscribed| Reply::Sub(subscribed).encode();
+            let multicast = setting.services.as_ref().map(|services| services.multicast.as_ref());
+            let change = Seat::subscribe((&mut setting.seat, multicast), session, (*spec, edition), opening)?;
             return Ok(changing(change, move |outcome| outcome.err().map(refuse)));
         }
         Command::Unsub(id) => {
-            return Ok(changing(session.unsubscribe(&id)?, move |()| answer(Ok(Reply::Unsub { id }))));
+            return Ok(changing(Seat::unsubscribe(setting.seat.as_ref(), session, &id)?, move |()| {
+                answer(Ok(Reply::Unsub { id }))
+            }));
         }
         Command::Sync(canvass) => {
             return Ok(changing(session.sync(canvass), move |synced| answer(synced.map(Reply::Sync))));

@@ -16,6 +16,7 @@ use crate::doors::desk::{Tray, remainder};
 use crate::expr::Vocabulary;
 use crate::federation::Admitted;
 use crate::ingest::{Frame, Framer, Framing, Refusal};
+use crate::multicast::Seat;
 use crate::protocol::{Command, Failure, Line, Nak, Verb};
 
 pub(super) type Task<T> = Pin<Box<dyn Future<Output = T>>>;
@@ -85,7 +86,15 @@ impl Progress {
             framer,
             backlog: Bytes::new(),
             is_ending: false,
-            setting: Setting { may_repeat, line: 0, heartbeat: None, naks: Vec::new(), services: None, link: None },
+            setting: Setting {
+                may_repeat,
+                line: 0,
+                heartbeat: None,
+                naks: Vec::new(),
+                services: None,
+                link: None,
+                seat: None,
+            },
             probation: None,
         }
     }
@@ -129,6 +138,11 @@ impl Conversation {
 
     pub(super) fn heartbeat(&self) -> Option<Duration> {
         self.progress.setting.heartbeat
+    }
+
+    #[inline]
+    pub(super) fn seat(&self) -> Option<&Seat> {
+        self.progress.setting.seat.as_deref()
     }
 
     pub(super) fn take_naks(&mut self) -> Vec<Nak> {

@@ -117,7 +117,7 @@ impl Carrier for Stream {
         if self.pulse.spoken.rings(period, context) && !self.conversation.session.has_output() {
             self.conversation.session.reply(HEARTBEAT.to_vec());
         }
-        more |= self.write(desk, context);
+        more |= self.write(desk, context) | self.take_notes(context);
         if let Some(reason) = self.conversation.session.verdict().or_else(|| self.finished(context)) {
             return Poll::Ready(Turn::Exit(Exit::End(reason)));
         }
@@ -219,6 +219,12 @@ impl Stream {
         }
     }
 
+    /// Tells whether multicast has given it more to write.
+    #[inline]
+    fn take_notes(&self, context: &Context<'_>) -> bool {
+        self.conversation.seat().is_some_and(|seat| seat.pass_on(&self.conversation.session, context.waker()))
+    }
+
     /// A connection whose input has ended stays while it has subscriptions and a reader.
     fn finished(&self, context: &mut Context<'_>) -> Option<CloseReason> {
         let session = &self.conversation.session;
@@ -281,7 +287,13 @@ impl Stream {
             self.discard_input();
         } else if reason == CloseReason::Shutdown {
             session.end_subscriptions(GapReason::Shutdown).await;
+            if let Some(seat) = self.conversation.seat() {
+                seat.leave().await;
+            }
             self.flush().await;
+            while poll_fn(|context| Poll::Ready(self.take_notes(context))).await {
+                self.flush().await;
+            }
             self.close_link();
             self.linger().await;
         } else {

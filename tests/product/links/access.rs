@@ -37,7 +37,9 @@ fn a_link_needs_its_grant_and_those_of_its_direction() {
 fn permissions_apply_to_what_crosses_and_a_reload_can_end_the_link() {
     let plant = guarded("link = true\nsubscribe = 'n != 1'\npublish = 'n != 2'");
     let office = dialler(&plant, &format!("{LOGIN}\ndirection = 'both'"));
-    for site in [&plant, &office] { await_links(site, 1); }
+    for site in [&plant, &office] {
+        await_links(site, 1);
+    }
     let (mut near, mut far, mut supplier) =
         (office.consumer("tcp", "exists($origin)"), plant.control(), plant.control());
     far.ok(r#"SUB {"where":"exists($origin)","meta":true}"#);
@@ -58,7 +60,9 @@ fn a_link_over_tls_logs_in_by_its_certificate() {
     let listener = "[[listen]]\nurl = 'tls://127.0.0.1:0'\ncert = 'cert'\nkey = 'key'\nclient_ca = 'ca'\n";
     let user = "[[user]]\nname = 'site'\ncertificate = 'office'\nlink = true\nsubscribe = true\npublish = true\n";
     let plant = Daemon::guarded(&format!("{listener}{user}"), |folder| {
-        for (name, text) in [("cert", &chain), ("key", &key), ("ca", &authority.pem())] { folder.write(name, text); }
+        for (name, text) in [("cert", &chain), ("key", &key), ("ca", &authority.pem())] {
+            folder.write(name, text);
+        }
     });
     let config = link("plant", &plant.url("tls"), "ca = 'ca'\ncert = 'cert'\nkey = 'key'\ndirection = 'both'");
     let office = Daemon::start_beside(&config, &[("cert", &own), ("key", &own_key), ("ca", &authority.pem())]);

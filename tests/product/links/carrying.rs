@@ -115,7 +115,9 @@ fn rules_that_feed_each_other_come_to_an_end() {
     let (plant, office) = pair(echo, &format!("direction = 'both'\n{echo}"));
     await_links(&plant, 1);
     plant.publish(r#"{"hot":true}"#);
-    for site in [&plant, &office] { site.status_when(|status| status["links"][0]["looped"] == 1); }
+    for site in [&plant, &office] {
+        site.status_when(|status| status["links"][0]["looped"] == 1);
+    }
     assert_says(&plant.run("tcp", &["status"], "").stdout, &["office/plant office both up", "rules feed each other"]);
 }
 
