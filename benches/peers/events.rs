@@ -6,6 +6,7 @@ pub const BULK: &str = "sensor.temp";
 pub const URGENT: &str = "alarm.fire";
 pub const ROUTINE: &str = "meter.read";
 pub const HOSTS: usize = 1000;
+pub const FIRST_ID: usize = 100_000;
 /// In every event once, and in no protocol's framing. Consumers count it, which costs the same
 /// for every server.
 pub const MARK: u8 = b'~';
@@ -13,7 +14,7 @@ const KEYS: usize = 111_200;
 
 /// Every value is over 70 and under 100.
 fn event(kind: &str, number: usize, key: usize, state: &str) -> String {
-    let (host, id, tenths) = (host(number * 7919 % HOSTS), 100_000 + key, 705 + number * 37 % 290);
+    let (host, id, tenths) = (host(number * 7919 % HOSTS), FIRST_ID + key, 705 + number * 37 % 290);
     let (whole, tenth, millis) = (tenths / 10, tenths % 10, number % 1000);
     format!(
         r#"{{"type":"{kind}","host":"{host}","id":{id},"state":"{state}","value":{whole}.{tenth},"unit":"C","time":"2026-12-25T07:30:00.{millis:03}Z"}}"#

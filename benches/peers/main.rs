@@ -24,6 +24,7 @@ mod runs;
 mod scheduling;
 mod servers;
 mod settings;
+mod sites;
 mod tls;
 mod watching;
 mod wire;

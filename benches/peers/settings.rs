@@ -21,7 +21,7 @@ pub struct Settings {
     /// The most events in flight in the throughput workloads
     #[arg(long, default_value_t = 16_384, value_parser = value_parser!(u64).range(1024..=100_000))]
     pub window: u64,
-    /// Percent of the full numbers of rules, keys and subscriptions in `chores` and `costly`, of
+    /// Percent of the full numbers of rules, keys and subscriptions in `chores`, `costly` and `overlap`, of
     /// clients in `mqtt-crowd`, and of the size of the journal
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u8).range(1..=100))]
     size: u8,

@@ -13,7 +13,7 @@ use crate::report::Figures;
 use crate::runs::Target::{AtLeast, AtMost};
 use crate::servers::{Kind, Server};
 use crate::settings::Settings;
-use crate::{Result, budget, chores, cluster, costly, echo, flood, journal, mqtt, quench, tls, watching, wire};
+use crate::{Result, budget, chores, cluster, costly, echo, flood, journal, mqtt, quench, sites, tls, watching, wire};
 
 const HARKEN: &str = "harken";
 const CROWDED: &str = "harken, 100,000 subscriptions";
@@ -77,6 +77,14 @@ pub enum Workload {
     MqttCrowd,
     /// A supplier of which 1% is wanted, with and without filtering at the source
     Quench,
+    /// A link of which 1% is wanted, and one of which all is, beside a NATS leaf node
+    Link,
+    /// Reliable UDP and multicast under loss
+    Loss,
+    /// 32 consumers by multicast and by TCP
+    Multicast,
+    /// Multicast with 8,192 subscriptions, and with one
+    Overlap,
     /// Memory and wake-ups without traffic
     Idle,
 }
@@ -107,6 +115,10 @@ impl Workload {
             Self::Mqtt => mqtt::rates(settings),
             Self::MqttCrowd => mqtt::crowd(settings),
             Self::Quench => quench::run(settings),
+            Self::Link => sites::link(settings),
+            Self::Loss => sites::loss(settings),
+            Self::Multicast => sites::multicast(settings),
+            Self::Overlap => sites::overlap(settings),
             Self::Idle => settings.idle(),
         }
     }

@@ -75,6 +75,6 @@ mod tests {
         let read = |urls| Addresses::parse(urls, &ClientOptions::default()).map(|all| all.to_string()).ok();
         assert_eq!(read("a, tls://b:1").as_deref(), Some("tcp://a:7733, tls://b:1"));
         assert_eq!(read("unix:///a,b,tcp://c,d").as_deref(), Some("unix:///a,b, tcp://c:7733, tcp://d:7733"));
-        assert_eq!(["a,", "a,udp://b", "a,http://b"].map(read), [None, None, None]);
+        assert_eq!(["a,", "a,http://b"].map(read), [None, None]);
     }
 }

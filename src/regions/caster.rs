@@ -249,8 +249,9 @@ impl Caster {
         if self.changes.take_if(|changes| now >= settled(changes)).is_some() {
             self.regroup();
         }
-        self.shed();
         let due = self.regions.iter_mut().filter_map(|(_, region)| region.transmit(now, &mut self.commons, &mut send));
-        due.chain(self.changes.as_ref().map(settled)).min()
+        let due = due.chain(self.changes.as_ref().map(settled)).min();
+        self.shed();
+        due
     }
 }

@@ -109,13 +109,14 @@ async fn a_cancelled_call_leaves_the_client_usable() {
 }
 
 #[tokio::test]
-async fn an_event_too_large_for_a_datagram_is_refused_before_it_is_sent() {
+async fn an_event_too_large_for_a_datagram_is_split() {
     let folder = Folder::new();
     let server = start(&folder, "");
-    let mut client = Client::connect(&server.urls()[1]).await.unwrap();
-    let outcome = client.publish(&event(json!({"a": "x".repeat(70_000)}))).await;
-    assert!(matches!(outcome, Err(ClientError::TooLargeForUdp(70_008))), "{outcome:?}");
-    assert_eq!(client.sync().await.unwrap().accepted, 0);
+    let (mut client, large) =
+        (Client::connect(&server.urls()[1]).await.unwrap(), event(json!({"a": "x".repeat(70_000)})));
+    client.subscribe(&Subscription::default()).await.unwrap();
+    client.publish(&large).await.unwrap();
+    assert_eq!(delivery(&mut client).await.event, large);
 }
 
 #[tokio::test]

@@ -194,7 +194,7 @@ fn info_export_and_replay_read_a_running_daemons_journal() {
     let info = &journal(&daemon, &["info", "--json"]).expect(0).lines()[0];
     assert_eq!(
         pick(info, "format epoch first_seq last_seq durables"),
-        json!([4, daemon.status()["epoch"], 1, 9, {"d": 0}])
+        json!([5, daemon.status()["epoch"], 1, 9, {"d": 0}])
     );
     assert_says(&journal(&daemon, &["info"]).stdout, &["first seq 1 at 20", "durable d, after seq 0"]);
     assert_eq!(journal(&daemon, &["verify"]).expect(0).stdout, "ok: 9 events, no damage\n");
@@ -243,7 +243,7 @@ fn a_journal_of_format_1_opens_whole() {
     let format = |daemon: &Daemon| journal(daemon, &["info", "--json"]).expect(0).lines()[0]["format"].clone();
     assert_eq!(format(&daemon), 1);
     daemon.restart();
-    assert_eq!(format(&daemon), 4);
+    assert_eq!(format(&daemon), 5);
     assert!(!daemon.log().contains("ERROR"), "{}", daemon.log());
     let mut supplier = daemon.connect();
     assert_eq!(

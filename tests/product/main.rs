@@ -25,6 +25,7 @@ mod links;
 mod lists;
 mod lossy;
 mod mqtt;
+mod multicast;
 mod overflow;
 mod protocol;
 mod pulling;

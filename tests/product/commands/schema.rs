@@ -55,8 +55,8 @@ fn toml_files(path: &Path) -> Vec<String> {
 fn it_describes_every_section_and_each_key_of_a_rule() {
     let schema = parse(&schema());
     let sections = Vec::from_iter(schema["properties"].as_object().unwrap().keys());
-    let expected =
-        "timezone lock_memory listen lane limits journal cluster user list type source extract rule action gauge test";
+    let expected = "timezone lock_memory site listen lane limits journal cluster link multicast user list \
+        type source extract rule action gauge test";
     assert_eq!(sections, Vec::from_iter(expected.split(' ')));
     let keys = schema["definitions"]["rule"]["properties"].as_object().unwrap();
     assert!(keys.contains_key("all_clear") && keys.values().all(|key| key["description"].is_string()));

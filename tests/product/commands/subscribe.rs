@@ -48,13 +48,14 @@ fn a_mistake_is_shown_in_its_place_with_status_2() {
 
 #[test]
 fn gaps_go_to_standard_error() {
-    let daemon = Daemon::start("");
-    let mut sub = daemon.sub("udp", &["-n", "1"]);
+    let (daemon, folder) = (Daemon::start(""), Folder::new());
+    let spec = folder.write("spec.toml", "queue = '1KiB'\nbatch = { max = 2, wait = '50ms' }");
+    let mut sub = daemon.sub("udp", &["-n", "1", "--spec", &spec]);
     daemon.publish(format!("{}\n{{}}", json!({"text": "x".repeat(70_000)})));
     let done = sub.finish().expect(0);
     assert_eq!(
         (done.stdout.as_str(), done.stderr.as_str()),
-        ("{}\n", "gap: lost 1 event from seq 1 to 1 (too_large)\n")
+        ("{}\n", "gap: lost 1 event from seq 1 to 1 (overflow)\n")
     );
 }
 

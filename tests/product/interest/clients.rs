@@ -84,13 +84,11 @@ fn the_output_of_rules_at_the_source_is_quenched_too() {
 #[test]
 fn quenching_is_refused_where_it_cannot_work() {
     let daemon = Daemon::start("");
-    let options = ClientOptions::default().quench();
-    for (scheme, options, part) in [("udp", options.clone(), "tcp://"), ("tcp", options.stream("s"), "stream")] {
-        let Err(ClientError::Url(message)) = blocking::Client::connect_with(&daemon.url(scheme), &options) else {
-            panic!("{scheme} was not refused")
-        };
-        assert_contains(&message, part);
-    }
+    let options = ClientOptions::default().quench().stream("s");
+    let Err(ClientError::Url(message)) = blocking::Client::connect_with(&daemon.url("tcp"), &options) else {
+        panic!("it was not refused")
+    };
+    assert_contains(&message, "stream");
     daemon.run("tcp", &["pub", "--quench", "--stream", "s"], "").expect(2);
 }
 

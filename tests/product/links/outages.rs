@@ -166,3 +166,19 @@ fn a_link_that_stalls_keeps_one_subscription_waiting_and_not_the_next() {
         consumers[19].drain().pop()
     });
 }
+
+#[test]
+fn a_journal_of_format_5_opens_whole() {
+    let daemon = Daemon::guarded(&project_file("tests/journals/format-5/rules.toml"), |folder| {
+        std::fs::create_dir(folder.path("journal")).unwrap();
+        for entry in std::fs::read_dir(project_path("tests/journals/format-5/journal")).unwrap().map(Result::unwrap) {
+            folder.write(&format!("journal/{}", entry.file_name().display()), std::fs::read(entry.path()).unwrap());
+        }
+    });
+    assert!(!daemon.log().contains("ERROR"), "{}", daemon.log());
+    let mut consumer = daemon.consumer("tcp", json!({"since": 0}));
+    daemon.publish(counted(3..=3));
+    let lines = consumer.drain();
+    assert_eq!(table(&lines[..3], "event/n origin"), json!([[1, "plant"], [2, "plant"], [3, null]]));
+    assert_eq!(column(lines[3]["event"]["events"].as_array().unwrap(), "n"), counting(1..=3));
+}

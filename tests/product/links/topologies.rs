@@ -47,7 +47,7 @@ fn a_filter_goes_round_a_ring_and_is_withdrawn_with_its_last_subscription() {
     let (sites, _relays) = build(3, &[(0, 1), (1, 2), (2, 0)], "direction = 'both'");
     let wanted = |site: &Daemon| column(site.status()["links"].as_array().unwrap(), "wanted");
     let mut consumers = [0; 2].map(|_| sites[0].consumer("tcp", "n == 1"));
-    assert!(sites[1..].iter().all(|site| wanted(site) == json!(["n == 1", "n == 1"])));
+    wait_for("the filter", || sites[1..].iter().all(|site| wanted(site) == json!(["n == 1", "n == 1"])).then_some(()));
     assert_eq!(wanted(&sites[0]), json!(["false", "false"]));
     consumers.iter_mut().for_each(|consumer| _ = consumer.ok(r#"UNSUB {"id":1}"#));
     sites
