@@ -40,6 +40,22 @@ test('the overview has rates, latency, the flow and a slow consumer', async (t) 
   });
 });
 
+test('a link is a box on each side, and a trouble while it is down', async (t) => {
+  const plant = await Daemon.start(t);
+  const { site } = JSON.parse(await (await plant.connect({})).command('STATUS'));
+  const office = await Daemon.start(t, `[[link]]\nname = "wan"\nurl = "${plant.address}"\ndirection = "both"\n${RULES}`);
+  (await plant.connect({ name: 'pump' })).repeat(...ROUND);
+  await visit(office.url, {}, async (page) => {
+    const boxes = region(page, 'Flow').locator('.box', { has: page.getByText(String(site).slice(0, 8)) });
+    await shows(boxes.first(), /link · [1-9]/);
+    assert.equal(await boxes.count(), 2);
+
+    await plant.kill();
+    await shows(boxes.last(), 'link down');
+    await shows(page.getByRole('list', { name: 'Troubles' }), /The link wan is down/);
+  });
+});
+
 test('thousands of rules and types make short lists', async (t) => {
   const numbers = Array.from({ length: 1200 }, (_, index) => index);
   const daemon = await Daemon.start(t, numbers.map((n) => `[[rule]]\nname = "r${n}"\nwhere = "n == ${n}"\n`).join(''));

@@ -26,6 +26,7 @@ struct Job {
 
 impl Job {
     fn start(command: &str, folder: &Path, daemon: &Daemon) -> Self {
+        let command = &command.replace("udp://127.0.0.1:7733", &format!("udp://127.0.0.1:{}", daemon.port("udp")));
         let fixed_port = Regex::new(r"\b(7733|7734|1883|5514)\b").unwrap();
         let command = fixed_port.replace_all(command, |port: &regex::Captures<'_>| {
             daemon

@@ -57,6 +57,10 @@ export class Daemon {
     return daemon;
   }
 
+  get address() {
+    return `tcp://127.0.0.1:${this.#ports.tcp}`;
+  }
+
   get url() {
     return `http://127.0.0.1:${this.#ports.http}/`;
   }

@@ -16,7 +16,7 @@
  * }} Lane
  * @typedef {Traffic & { id: number, name?: string, peer?: string, user?: string, door: string, subscriptions: number }} Connection
  * @typedef {{
- *   connection: number, id: string, lane: string, paused: boolean, from?: string[],
+ *   connection: number, id: string, lane: string, paused: boolean, multicast?: boolean, from?: string[],
  *   delivered: number, lost: number, queued: number, queued_bytes: number, late: number,
  * }} Subscription
  * @typedef {{
@@ -24,12 +24,16 @@
  *   matches?: number, suppressed?: number, evicted?: number, keys?: number, state_bytes?: number,
  * }} RuleCounters
  * @typedef {{
+ *   name: string, site?: string, url?: string, direction: 'pull' | 'push' | 'both', up: boolean,
+ *   sent: number, received: number, error?: string,
+ * }} Link
+ * @typedef {{
  *   version: string, epoch: string, seq: number, uptime_seconds: number, user?: string, admin: boolean,
  *   memory_bytes: number, memory_limit_bytes: number, warning?: string, truncated: boolean,
  *   journal?: { fault?: string }, listeners?: { url: string, dropped: number }[],
  *   cluster?: { fault?: string, suspected: string[], rules_differ: boolean },
  *   lanes: Lane[], rules?: RuleCounters[], actions?: { name: string, error?: string }[],
- *   connections: Connection[], subscriptions: Subscription[],
+ *   links?: Link[], connections: Connection[], subscriptions: Subscription[],
  * }} Status
  */
 

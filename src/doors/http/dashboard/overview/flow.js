@@ -1,4 +1,4 @@
-// The diagram of suppliers, rules and consumers.
+// The diagram of suppliers, links, rules and consumers.
 
 import { graph, inUnits } from '../draw/graph.js';
 import { inColumns, ranks } from '../draw/layout.js';
@@ -7,10 +7,11 @@ import { h } from '../lib/view.js';
 import { scroller } from '../parts/widgets.js';
 import { address } from '../shell/router.js';
 import { monitor } from '../status/monitor.js';
+import { linkLabel } from '../status/rates.js';
 import { ailment, clientName } from './consumers.js';
 
 /** @import { Arrow, Box, Tone } from '../draw/graph.js' */
-/** @import { Rule, Status } from '../lib/types.js' */
+/** @import { Connection, Rule, Status } from '../lib/types.js' */
 /** @typedef {Box & { rate: number, total: number, inputs: Map<string, number> }} Part `inputs` has the rate from each box that it reads */
 
 const MOST_CLIENTS = 8;
@@ -34,7 +35,7 @@ export function flow(status, known, cardWidth) {
     inputs: new Map(senders.map((sender) => [sender.id, sender.rate])),
   };
   const middle = busiest(rules(status, known), MOST_RULES, 'rule');
-  const readers = busiest(consumers(status, known), MOST_CLIENTS, 'consumer');
+  const readers = busiest([...sites(status, 'consumer'), ...consumers(status, known)], MOST_CLIENTS, 'consumer');
   const parts = [...senders, hub, ...middle, ...readers];
   const ids = new Set(parts.map(({ id }) => id));
 
@@ -114,15 +115,46 @@ function busiest(parts, most, role) {
 }
 
 /**
+ * The other ends of the links that bring events, or that take them.
+ * @param {Status} status
+ * @param {'supplier' | 'consumer'} role
+ * @returns {Part[]}
+ */
+function sites(status, role) {
+  const [counter, idle] = role === 'supplier' ? /** @type {const} */ (['received', 'push']) : /** @type {const} */ (['sent', 'pull']);
+  const used = (status.links ?? []).filter(({ direction }) => direction !== idle);
+  return used.map((link) => {
+    const flowing = monitor.rate(`link ${linkLabel(link)} ${counter}`) ?? 0;
+    return {
+      ...part(`link ${role} ${linkLabel(link)}`, link.site ?? link.name, role),
+      detail: link.up ? 'link' : 'link down',
+      tone: link.up ? 'idle' : 'alarm',
+      rate: flowing,
+      total: link[counter],
+      inputs: new Map(role === 'consumer' ? [[HUB, flowing]] : []),
+    };
+  });
+}
+
+/**
+ * Whether it is shown as part of a link.
+ * @param {Status} status
+ * @param {Connection} [connection]
+ */
+function isLinked(status, connection) {
+  return status.links !== undefined && connection?.door === 'link';
+}
+
+/**
  * Connections of one name are one supplier.
  * @param {Status} status
  * @param {number} incoming
  */
 function suppliers(status, incoming) {
   /** @type {Map<string, Part>} */
-  const found = new Map();
-  let unexplained = incoming;
-  for (const connection of status.connections.filter(({ accepted }) => accepted > 0)) {
+  const found = new Map(sites(status, 'supplier').map((site) => [`\0${site.id}`, site]));
+  let unexplained = [...found.values()].reduce((rest, site) => rest - site.rate, incoming);
+  for (const connection of status.connections.filter((own) => own.accepted > 0 && !isLinked(status, own))) {
     const name = clientName(connection);
     const supplier = found.get(name) ?? { ...part(`supplier ${name}`, name, 'supplier'), detail: connection.door };
     const sending = monitor.rate(`connection ${connection.id}`) ?? 0;
@@ -181,6 +213,8 @@ function consumers(status, known) {
   const found = new Map();
   for (const subscription of status.subscriptions) {
     const connection = connections.get(subscription.connection);
+    // The daemon has one subscription for all that go by multicast.
+    if (subscription.multicast || isLinked(status, connection)) continue;
     const name = connection ? clientName(connection) : 'other consumers';
     const consumer = found.get(name) ?? { ...part(`consumer ${name}`, name, 'consumer'), detail: connection?.door };
     found.set(name, consumer);

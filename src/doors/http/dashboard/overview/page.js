@@ -4,6 +4,7 @@ import { Failure, getRules } from '../lib/api.js';
 import { h, render } from '../lib/view.js';
 import { card, empty, prose } from '../parts/widgets.js';
 import { monitor } from '../status/monitor.js';
+import { linkLabel } from '../status/rates.js';
 import { slowConsumers } from './consumers.js';
 import { flow } from './flow.js';
 import { lanes } from './lanes.js';
@@ -67,6 +68,7 @@ function troubles(status) {
     status.journal?.fault && `The journal cannot be written: ${status.journal.fault}`,
     status.cluster?.fault && `Clients are refused: ${status.cluster.fault}`,
     ...(status.actions ?? []).map(({ name, error }) => error && `The action \`${name}\` is failing: ${error}`),
+    ...(status.links ?? []).map((link) => link.error && `The link \`${linkLabel(link)}\` is down: ${link.error}`),
   ];
   const mild = [
     status.warning,

@@ -1,7 +1,15 @@
 // Derives rates and recent percentiles from the counters of two snapshots.
 
-/** @import { Buckets, Status } from '../lib/types.js' */
+/** @import { Buckets, Link, Status } from '../lib/types.js' */
 /** @typedef {{ at: number, status: Status, counters: Map<string, number> }} Snapshot `at` is in milliseconds */
+
+/**
+ * No other link has it. Sites that dial in may all use the same name.
+ * @param {Link} link
+ */
+export function linkLabel({ name, site, url }) {
+  return url === undefined && site !== undefined ? `${site}/${name}` : name;
+}
 
 /**
  * @param {Status} status
@@ -31,6 +39,10 @@ export function snapshot(status, at) {
     add('matches', rule.matches ?? 0);
     add(`rule ${rule.name} seen`, rule.seen);
     add(`rule ${rule.name} matches`, rule.matches ?? 0);
+  }
+  for (const link of status.links ?? []) {
+    add(`link ${linkLabel(link)} sent`, link.sent);
+    add(`link ${linkLabel(link)} received`, link.received);
   }
   for (const { id, accepted } of status.connections) add(`connection ${id}`, accepted);
   for (const { connection, id, delivered, lost } of status.subscriptions) {
