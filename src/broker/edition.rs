@@ -13,10 +13,10 @@ use super::registering::redeclared;
 use crate::catalogue::Registry;
 use crate::config::{Config, Gauge, Listener};
 use crate::document::parse_json;
-use crate::engine::{Bounds, Heritage, Machine, Rule, RuleId, RuleSet, Source, definition};
+use crate::engine::{Bounds, Filter, Heritage, Machine, Rule, RuleId, RuleSet, Source, definition};
 use crate::event::codec::{Decoded, Decoder, Malformed, Raw, encoded};
 use crate::event::{Context, EventBuffer, EventLimits, LaneId, Moment, Seq};
-use crate::expr::{Environment, Subject, Vocabulary};
+use crate::expr::{Environment, Expr, Subject, Vocabulary};
 use crate::ingest::{Extraction, Intake};
 use crate::protocol::{ErrorCode, Failure, Reloaded};
 
@@ -82,6 +82,14 @@ impl Mark {
     }
 }
 
+/// The filters with which a configuration reads suppliers' events. What reads a rule's output gets no event that the
+/// rule has not.
+pub(super) fn wanted<'a>(rules: &'a RuleSet, gauges: &'a [Gauge]) -> impl Iterator<Item = (Cause, Filter)> + 'a {
+    let rules = rules.iter().filter(|(_, _, sources)| sources.contains(&Source::Suppliers));
+    let gauges = gauges.iter().filter_map(|gauge| Some((Cause::Gauge, gauge.filter.clone()?)));
+    rules.map(|(_, rule, _)| (Cause::Rule, rule.filter.clone())).chain(gauges)
+}
+
 impl Edition {
     /// `rules` and `environment` are those of `config`, as they follow any that a journal had.
     pub(super) fn first(config: &Config, rules: RuleSet, environment: Arc<Environment>) -> Arc<Self> {
@@ -120,6 +128,15 @@ impl Edition {
         self.lanes = self.rules.iter().filter_map(|(id, rule, _)| Some((id, rule.lane_among(lane_names)?))).collect();
         self.lanes.sort_unstable();
         self
+    }
+
+    /// What other sites must send before it gives way to `config`. Lists and permissions change what any filter means.
+    fn remote_needs(&self, config: &Config, lane_names: &[String]) -> Vec<Filter> {
+        let roll = self.roll.next(&config.users, &Listener::renewed(&self.listeners, &config.listeners), lane_names);
+        if !Arc::ptr_eq(&roll, &self.roll) || config.environment.lists != self.environment.lists {
+            return vec![Filter::new(Expr::Constant(true))];
+        }
+        wanted(&config.rules, &config.gauges).map(|(_, filter)| filter).collect()
     }
 
     /// How it differs from the `old` one, which it has followed after `seq`.
@@ -215,7 +232,7 @@ impl Broker {
         prepare: impl FnOnce(&Arc<Edition>),
     ) -> (Result<Reloaded, Failure>, (Arc<Edition>, Arc<Registry>)) {
         // Rules, extractions, lists and permissions all change what a supplier must send.
-        let _until_the_next_survey = self.want_everything(Cause::Reload);
+        let _until_the_next_survey = self.want_for_reload(|| self.edition().remote_needs(config, &self.lane_names));
         let (one_at_a_time, canon) = (self.reloading.lock(), Canon::of(config));
         let (old, old_registry) = (self.edition(), self.registry().1);
         let Some(replica) = &self.replica else {

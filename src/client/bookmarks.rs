@@ -121,6 +121,9 @@ impl Bookmark {
                 format!("gap: events from seq {} to {} may not have been stored ([journal] where)", start + 1, end.0),
                 None,
             ),
+            () if now.linked && !is_kept => {
+                ("gap: events of other sites may have been missed".to_owned(), gap(RECONNECT, None))
+            }
             () if has_journal => (format!("going on after seq {start}"), None),
             () => ("nothing was missed".to_owned(), None),
         };

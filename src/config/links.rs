@@ -1,9 +1,10 @@
 //! `[[link]]`.
 
+use std::path::PathBuf;
+
 use super::Lanes;
 use super::supplies::Supplies;
-use crate::ClientOptions;
-use crate::document::{Checked, Item, Table};
+use crate::document::{Checked, Item, Secret, Table};
 use crate::engine::read_name;
 use crate::expr::Vocabulary;
 use crate::protocol::{Address, Dialect, Direction, LinkTerms, Transport};
@@ -13,9 +14,18 @@ pub(crate) struct Link {
     pub(crate) terms: LinkTerms,
     /// Several lie between commas.
     pub(crate) url: String,
-    pub(crate) options: ClientOptions,
+    pub(crate) credentials: Credentials,
     /// Changes with any setting, and with any file that one names.
     pub(crate) fingerprint: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Credentials {
+    /// With its password, unless a certificate or its Unix user stands for that.
+    pub(crate) user: Option<(String, Option<Secret>)>,
+    pub(crate) ca: Option<PathBuf>,
+    /// The files of its certificate and of its key.
+    pub(crate) identity: Option<(PathBuf, PathBuf)>,
 }
 
 impl Link {
@@ -61,7 +71,7 @@ impl Link {
         Ok(Self {
             terms,
             url: addresses.iter().map(Address::to_string).collect::<Vec<_>>().join(","),
-            options: read_options(table, has_tls, supplies)?,
+            credentials: read_credentials(table, has_tls, supplies)?,
             fingerprint: supplies.fingerprint(table.item),
         })
     }
@@ -77,14 +87,11 @@ fn read_address(item: &Item) -> Checked<Address> {
     }
 }
 
-fn read_options(table: Table<'_>, has_tls: bool, supplies: &Supplies<'_>) -> Checked<ClientOptions> {
-    let options = ClientOptions::default().only_asking();
+fn read_credentials(table: Table<'_>, has_tls: bool, supplies: &Supplies<'_>) -> Checked<Credentials> {
     let password = table.get("password", |item| supplies.secret(item).map(Option::unwrap_or_default))?;
-    let options = match (table.get("user", Item::text)?, password) {
-        (Some(user), Some(password)) => options.login(user, password.expose()),
-        (Some(user), None) => options.user(user),
+    let user = match (table.get("user", Item::text)?, password) {
         (None, Some(_)) => return Err(table.problem("password", "`password` needs `user`")),
-        (None, None) => options,
+        (user, password) => user.map(|user| (user.to_owned(), password)),
     };
     if let Some(key) = ["ca", "cert", "key"].into_iter().find(|key| table.item(key).is_some()) {
         if !has_tls {
@@ -93,6 +100,5 @@ fn read_options(table: Table<'_>, has_tls: bool, supplies: &Supplies<'_>) -> Che
         supplies.client_tls(table)?;
     }
     let path = |key| table.get(key, |item| Ok(supplies.file.folder().join(item.text()?)));
-    let options = path("ca")?.into_iter().fold(options, ClientOptions::ca);
-    Ok(path("cert")?.zip(path("key")?).into_iter().fold(options, |options, (cert, key)| options.certificate(cert, key)))
+    Ok(Credentials { user, ca: path("ca")?, identity: path("cert")?.zip(path("key")?) })
 }

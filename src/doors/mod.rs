@@ -1,4 +1,4 @@
-//! The ways in and out. A door translates; matching and queueing are the broker's.
+//! The ways in and out. A door keeps to its protocol; permissions, subscriptions and queues are the broker's.
 
 mod accept;
 mod alarm;

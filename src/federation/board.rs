@@ -7,6 +7,7 @@ use serde_json::json;
 use super::terms::Terms;
 use crate::broker::{Broker, LinkCounters};
 use crate::config::Link;
+use crate::protocol::Direction;
 use crate::protocol::status::LinkStatus;
 use crate::sys::PriorityMutex;
 
@@ -31,20 +32,32 @@ pub(super) fn list_configured(broker: &Broker, links: &[Link]) -> Vec<LinkCounte
     configured
 }
 
-pub(super) fn list_accepted(broker: &Broker, terms: &Terms) -> LinkCounters {
-    let (listed, site) = (&mut *broker.links.lock(), Some(terms.peer.site.clone()));
+/// Those of a link that another site dials.
+fn list_dialled_in(broker: &Broker, name: &str, site: &str) -> LinkCounters {
+    let (listed, site) = (&mut *broker.links.lock(), Some(site.to_owned()));
     let is_same = |counters: &&LinkCounters| {
         let status = counters.lock();
-        (&status.name, &status.site, &status.url) == (&terms.name, &site, &None)
+        (&*status.name, &status.site, &status.url) == (name, &site, &None)
     };
-    let counters = listed.iter().find(is_same).cloned().unwrap_or_else(|| {
+    listed.iter().find(is_same).cloned().unwrap_or_else(|| {
         if listed.len() >= MOST_LISTED {
             listed.retain(|counters| Arc::strong_count(counters) > 1);
         }
-        let status = LinkStatus { name: terms.name.clone(), site, ..LinkStatus::default() };
+        let status = LinkStatus { name: name.to_owned(), site, ..LinkStatus::default() };
         listed.push(Arc::new(PriorityMutex::new(status)));
         listed[listed.len() - 1].clone()
-    });
+    })
+}
+
+/// One for which the journal goes on gathering after a restart.
+pub(super) fn list_awaited(broker: &Broker, name: &str, site: &str) {
+    let counters = list_dialled_in(broker, name, site);
+    let mut status = counters.lock();
+    (status.direction, status.error) = (Direction::Push, Some("it has not dialled in since the start".to_owned()));
+}
+
+pub(super) fn list_accepted(broker: &Broker, terms: &Terms) -> LinkCounters {
+    let counters = list_dialled_in(broker, &terms.name, &terms.peer.site);
     let mut status = counters.lock();
     (status.direction, status.lanes) = (terms.direction, terms.lanes);
     drop(status);

@@ -19,9 +19,10 @@ use super::terms::Terms;
 use super::{Common, board};
 use crate::broker::{Charge, CloseReason, LinkCounters, Phase, Session};
 use crate::client::Bare;
+use crate::event::Seq;
 use crate::event::text::printable;
-use crate::protocol::GapReason;
 use crate::protocol::status::LinkTraffic;
+use crate::protocol::{Gap, GapReason};
 
 /// Each end sends a heartbeat this often, and one that is silent for so many is given up.
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -92,7 +93,11 @@ pub(super) async fn serve(mut session: Session, Opening { common, terms, counter
     };
     let Stop(reason, cause) = loop {
         let turn = session.attend(|session, context| match ending.as_mut().map(|ending| ending.poll_closed(context)) {
-            Some(Poll::Ready(())) => Poll::Ready(Err(Stop(CloseReason::Finished, "it has been changed".to_owned()))),
+            Some(Poll::Ready(())) => {
+                // The last may be to withdraw its filters.
+                let changed = Stop(CloseReason::Finished, "it has been changed".to_owned());
+                Poll::Ready(circuit.obey(session, context).and(Err(changed)))
+            }
             _ => circuit.turn(session, context),
         });
         match turn.await {
@@ -240,6 +245,13 @@ impl Circuit {
                     self.counters.lock().wanted = Some(spelled);
                     self.sending.as_mut().map(|sending| sending.wanted.replace((wanted, versions)));
                 }
+                Order::TellGap => {
+                    let (gap, agreed) = (
+                        Gap { lost: None, first: Seq(0), last: Seq(0), reason: GapReason::Unstored },
+                        (&*self.terms, &*self.common),
+                    );
+                    self.sending.iter_mut().for_each(|sending| sending.write_gap(&gap, agreed, &mut self.duct.output));
+                }
                 Order::End(cause) => return Err(cause.into()),
             }
         }
@@ -278,7 +290,9 @@ impl Circuit {
         let mut bytes = self.duct.write(context)?;
         if let Some(sending) = self.sending.as_mut().filter(|_| session.needs_round()) {
             if self.duct.unsent_bytes() == 0 {
-                sending.write((session, &self.terms, &self.common), &mut self.duct.output, &mut self.traffic)?;
+                let written =
+                    sending.write((session, &self.terms, &self.common), &mut self.duct.output, &mut self.traffic);
+                written.map_err(|cause| Stop(CloseReason::Superseded, cause))?;
                 bytes += self.duct.write(context)?;
             }
             session.end_round(self.duct.unsent_bytes() > 0, 0);

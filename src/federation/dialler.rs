@@ -9,10 +9,10 @@ use tokio::sync::oneshot;
 use super::circuit::{self, Opening};
 use super::terms::{Terms, introduction};
 use super::{Common, board};
-use crate::Client;
 use crate::broker::{Caller, LinkCounters, Packed, Pass};
 use crate::config::Link;
 use crate::protocol::{LINK_VERSION, LinkRequest};
+use crate::{Client, ClientOptions};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
@@ -27,6 +27,16 @@ pub(super) async fn keep_up(common: Arc<Common>, link: Arc<Link>, lane: String, 
         }
         tokio::time::sleep(delay).await;
         delay = LONGEST_RETRY.min(2 * delay);
+    }
+}
+
+fn options(Link { credentials, .. }: &Link) -> ClientOptions {
+    let options = credentials.ca.iter().fold(ClientOptions::default().only_asking(), ClientOptions::ca);
+    let options = credentials.identity.iter().fold(options, |options, (cert, key)| options.certificate(cert, key));
+    match &credentials.user {
+        Some((user, Some(password))) => options.login(user, password.expose()),
+        Some((user, None)) => options.user(user),
+        None => options,
     }
 }
 
@@ -45,7 +55,7 @@ async fn connect(
         lane: lane.to_owned(),
     };
     let linked = async {
-        let client = Client::connect_with(&link.url, &link.options.clone().name(&broker.site)).await?;
+        let client = Client::connect_with(&link.url, &options(link).name(&broker.site)).await?;
         client.leave_lines("LINK", &serde_json::json!(request).to_string()).await
     };
     let (peer, bare) = linked.await.map_err(|error| error.to_string())?;

@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep_until};
 use super::held::Held;
 use super::routes::{Advert, EndId, Routes, Table, Versions, Word};
 use super::terms::{Terms, own_id, parse};
-use super::{Common, dialler, filed, filing};
-use crate::broker::{LinkCounters, OwnDemand, Throttle};
+use super::{Common, dialler, filed, filing, receiving};
+use crate::broker::{Broker, LinkCounters, OwnDemand, Throttle};
 use crate::config::Link;
 use crate::cover::{Cover, Widening};
 use crate::event::{SiteId, Timestamp};
@@ -41,7 +41,13 @@ pub(super) enum Message {
 /// For a circuit.
 pub(super) enum Order {
     Say(Word),
-    Send { wanted: Expr, spelled: String, versions: Versions },
+    Send {
+        wanted: Expr,
+        spelled: String,
+        versions: Versions,
+    },
+    /// Its history may lack events that it has come to want while it was down.
+    TellGap,
     End(String),
 }
 
@@ -65,6 +71,9 @@ struct Own {
     former: Option<(String, Instant)>,
 }
 
+/// A configured link, and the tasks that keep its lanes up.
+type Dialled = (Arc<Link>, JoinSet<()>);
+
 pub(super) struct Exchange {
     common: Arc<Common>,
     routes: Routes,
@@ -72,7 +81,7 @@ pub(super) struct Exchange {
     held: Held,
     own: Own,
     /// By name. `None` until it has been told.
-    dialled: Option<BTreeMap<String, (Arc<Link>, JoinSet<()>)>>,
+    dialled: Option<BTreeMap<String, Dialled>>,
 }
 
 /// It passes what any of these do. One that cannot be read could pass anything.
@@ -85,6 +94,11 @@ fn cover_of<'a>(filters: impl Iterator<Item = &'a str>) -> Cover {
         );
     }
     all
+}
+
+/// Whether the journal has all that the other end of a link could want, wanted or not.
+fn has_all(broker: &Broker, terms: &Terms) -> bool {
+    !broker.has_remit() && receiving::sources(broker).all(|site| site == terms.peer_id)
 }
 
 impl Exchange {
@@ -158,9 +172,13 @@ impl Exchange {
 
     fn close(&mut self, end: EndId) {
         self.routes.remove(end);
-        self.ends
-            .remove(&end)
-            .inspect(|gone| self.held.close(&self.common.broker, &mut self.routes, (end, &gone.terms)));
+        if let Some(End { terms, news, .. }) = self.ends.remove(&end) {
+            let (broker, routes) = (&self.common.broker, &mut self.routes);
+            if let Some(table) = news.filter(|table| broker.has_journal() && table.is_empty()) {
+                self.held.hear(broker, routes, (end, &terms), table);
+            }
+            self.held.close(broker, routes, (end, &terms));
+        }
     }
 
     fn hear(&mut self, end: EndId, adverts: Vec<Advert>, withdrawn: &[SiteId]) {
@@ -180,6 +198,10 @@ impl Exchange {
     fn dial(&mut self, links: Vec<(Link, LinkCounters)>) {
         let mut old = self.dialled.take().unwrap_or_default();
         links.iter().any(|(link, _)| link.terms.direction.pulls()).then(|| self.follow_demand());
+        let pulls = |name: &str| links.iter().any(|(link, _)| link.terms.name == name && link.terms.direction.pulls());
+        for (&end, own) in self.ends.iter().filter(|(_, own)| own.terms.is_dialled && !pulls(&own.terms.name)) {
+            let _it_has_ended = self.routes.withdraw(end).map(|word| own.orders.send(Order::Say(word)).is_ok());
+        }
         let keep_up = |(link, counters): (Link, LinkCounters)| {
             let kept = old.remove(&link.terms.name).filter(|old| old.0.fingerprint == link.fingerprint);
             let entry = kept.unwrap_or_else(|| {
@@ -203,6 +225,12 @@ impl Exchange {
         for (&end, End { terms, orders, news }) in &mut self.ends {
             let Some(table) = news.take() else { continue };
             let cover = cover_of(table.values().map(|advert| &*advert.filter));
+            if self.held.gathered(terms).is_some_and(|adverts| {
+                !cover_of(adverts.iter().map(|advert| &*advert.filter)).includes(&cover)
+                    && !has_all(&common.broker, terms)
+            }) {
+                let _it_has_ended = orders.send(Order::TellGap);
+            }
             let versions = table.values().map(|advert| (advert.site, advert.version)).collect();
             let _it_has_ended =
                 orders.send(Order::Send { wanted: cover.expression(), spelled: cover.spelled(), versions });
@@ -213,7 +241,7 @@ impl Exchange {
             self.held.tidy(&common.broker, &mut self.routes, common.max_age, &configured);
         }
         for (end, word) in self.routes.review() {
-            let _it_has_ended = self.ends.get(&end).map(|end| end.orders.send(Order::Say(word)));
+            let _it_has_ended = self.ends.get(&end).map(|end| end.orders.send(Order::Say(word)).is_ok());
         }
         self.confirm(now);
     }

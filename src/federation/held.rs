@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::routes::{Advert, EndId, Routes, Table};
 use super::terms::Terms;
-use super::{filed_under, filing, removal};
+use super::{board, filed_under, filing, removal};
 use crate::broker::{Broker, LINK_DURABLES};
 use crate::config::Link;
 use crate::event::codec::stored;
@@ -43,6 +43,8 @@ impl Held {
         let mut held = Self::default();
         for (key, record) in filed_under::<Record>(broker, PREFIX) {
             let down_since = record.down_since.or(Some(Timestamp::now()));
+            let dialler = record.lasting_key.strip_prefix("from:").and_then(|names| names.split_once(':'));
+            dialler.inspect(|(name, site)| board::list_awaited(broker, name, site));
             let entry = held.entry(key, Record { down_since, ..record });
             routes.hear(entry.stand_in, entry.record.adverts.clone(), &[]);
         }
@@ -52,6 +54,12 @@ impl Held {
     fn entry(&mut self, key: String, record: Record) -> &mut Entry {
         self.stand_ins += 1;
         self.entries.entry(key).or_insert(Entry { record, stand_in: EndId(!self.stand_ins), connections: Vec::new() })
+    }
+
+    /// What has been gathered for a link, if that has been down until now.
+    pub(super) fn gathered(&self, terms: &Terms) -> Option<&[Advert]> {
+        let record = &self.entries.get(&terms.key())?.record;
+        record.down_since.map(|_| &*record.adverts)
     }
 
     /// One of a link's connections has said what it wants.
@@ -77,7 +85,9 @@ impl Held {
             return;
         };
         entry.connections.retain(|&other| other != end);
-        if entry.connections.is_empty() {
+        if entry.record.adverts.is_empty() {
+            self.forget(broker, routes, |key, _| key == terms.key());
+        } else if entry.connections.is_empty() {
             entry.record.down_since = Some(Timestamp::now());
             routes.hear(entry.stand_in, entry.record.adverts.clone(), &[]);
             broker.file(vec![filing(format!("{PREFIX}{}", terms.key()), &entry.record)]);

@@ -113,6 +113,11 @@ impl Mark {
         since.is_some_and(|since| since < first)
     }
 
+    /// Those between the latest and `seq` count as seen.
+    pub(super) fn give_up_before(&mut self, seq: Seq) {
+        self.add(self.latest(), seq.previous());
+    }
+
     fn add(&mut self, first: Seq, last: Seq) {
         if last <= self.floor {
             return;

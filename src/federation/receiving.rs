@@ -10,8 +10,8 @@ use smallvec::SmallVec;
 use super::frame::{Events, Heading};
 use super::marks::{SharedMark, Verdict, Way};
 use super::terms::{Terms, fingerprint};
-use super::{Common, filed, filing};
-use crate::broker::{Halt, Rider, Session, Syncing};
+use super::{Common, filed, filed_under, filing};
+use crate::broker::{Broker, Halt, Rider, Session, Syncing};
 use crate::engine::SLICE_EVENTS;
 use crate::event::{self, Micros, Provenance, Sender, Seq, SiteId, Supplier, Trail};
 use crate::ingest::Intake;
@@ -25,6 +25,8 @@ const GLANCE: Duration = Duration::from_millis(2);
 /// While the journal takes nothing.
 const RETRY: Duration = Duration::from_millis(100);
 const ACK_PERIOD: Duration = Duration::from_millis(100);
+
+const PREFIX: &str = "at:";
 
 type Wait = Pin<Box<dyn Future<Output = ()>>>;
 
@@ -40,11 +42,18 @@ pub(super) struct Receiving {
     yielding: Option<(Micros, Seq, Micros)>,
     /// Consumers have been told that it brings events which may be new or not.
     is_in_doubt: bool,
+    /// They have been told of a loss on this way.
+    has_lost: bool,
     pub(super) through: Seq,
     acknowledged: Seq,
     acknowledging: Option<Pin<Box<dyn Future<Output = Option<Seq>>>>>,
     /// Where it is kept how far the link has got, and with which site.
     key: Arc<str>,
+}
+
+/// The sites from which events have come.
+pub(super) fn sources(broker: &Broker) -> impl Iterator<Item = SiteId> {
+    filed_under::<(SiteId, Seq)>(broker, PREFIX).into_iter().map(|(_, (site, _))| site)
 }
 
 impl Receiving {
@@ -57,10 +66,11 @@ impl Receiving {
             wait: None,
             yielding: None,
             is_in_doubt: false,
+            has_lost: false,
             through: Seq(0),
             acknowledged: Seq(0),
             acknowledging: None,
-            key: format!("at:{}:{}", terms.lasting_key(), terms.lane_name).into(),
+            key: format!("{PREFIX}{}:{}", terms.lasting_key(), terms.lane_name).into(),
         }
     }
 
@@ -80,11 +90,12 @@ impl Receiving {
     }
 
     pub(super) fn take_gap(
-        &self,
+        &mut self,
         (id, site): (u64, &str),
         (terms, common): (&Terms, &Common),
         traffic: &mut LinkTraffic,
     ) {
+        self.has_lost = true;
         common.marks.break_off(self.way);
         traffic.gaps += u64::from(common.gaps.announce(&common.broker, terms, id, site));
     }
@@ -161,8 +172,12 @@ impl Receiving {
             return Ok(true);
         }
         let (hub, mut mark) = (session.hub.clone(), shared.mark.lock());
-        if mark.would_overtake(self.way, seqs[0]) && must_yield(&mut self.yielding, mark.latest(), hub.broker.now()) {
-            return Ok(false);
+        if mark.would_overtake(self.way, seqs[0]) {
+            if must_yield(&mut self.yielding, mark.latest(), hub.broker.now()) {
+                return Ok(false);
+            }
+            // They lie in its gap, and would come out of order.
+            self.has_lost.then(|| mark.give_up_before(seqs[0]));
         }
         self.yielding = None;
         hub.equip(&mut self.intake);

@@ -94,6 +94,11 @@ impl Routes {
         self.outlets.remove(&end);
     }
 
+    /// Ends an inlet for good. Returns what has its peer stop gathering.
+    pub(super) fn withdraw(&mut self, end: EndId) -> Option<Word> {
+        Some(Word::Wants { adverts: Vec::new(), withdrawn: self.inlets.remove(&end)?.told?.into_keys().collect() })
+    }
+
     /// Takes what the peer at an outlet has said, and returns all that it wants now.
     pub(super) fn hear(&mut self, end: EndId, adverts: Vec<Advert>, withdrawn: &[SiteId]) -> &Table {
         let outlet = self.outlets.entry(end).or_default();

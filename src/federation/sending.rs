@@ -133,7 +133,7 @@ impl Sending {
         Ok(())
     }
 
-    fn write_gap(&mut self, gap: &Gap, (terms, common): (&Terms, &Common), out: &mut Vec<u8>) {
+    pub(super) fn write_gap(&mut self, gap: &Gap, (terms, common): (&Terms, &Common), out: &mut Vec<u8>) {
         self.through = self.through.max(gap.last);
         for (id, site) in common.gaps.explain(&common.broker, gap, terms.peer_id) {
             Frame::Gap { through: self.through, id, site: &site }.write(out);

@@ -105,6 +105,9 @@ pub(crate) struct Subscribed {
     pub(crate) reason: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) later: bool,
+    /// The daemon takes events from other sites, and only while they are wanted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) linked: bool,
 }
 
 /// One key's latest output. All three are `None` if there is none.

@@ -15,6 +15,7 @@ use crate::engine::{Enrolment, Filter, Router, SLICE_EVENTS, Turns, first_positi
 use crate::event::codec::{Decoded, Malformed};
 use crate::event::{Context, EventBuffer, EventLimits, Micros, Seq, Timestamp};
 use crate::expr::{self, Bindings, Lists, Subject, Vocabulary};
+use crate::sys::prefetch;
 
 /// What one subscription gets.
 pub(crate) enum Told<'a> {
@@ -231,6 +232,10 @@ impl Reader {
         }
         let events: Vec<_> = self.scanned.iter().map(|json| Subject::bare(json, Context::FORGOTTEN)).collect();
         self.router.find(None, &events, first_positions(events.len()), |number, mask| self.found.push((number, mask)));
+        // With many subscriptions, each would otherwise wait for memory in its turn.
+        let reached = || self.found.iter().map(|&(number, _)| &self.subscriptions[number as usize]);
+        reached().for_each(prefetch);
+        reached().for_each(|own| prefetch(&*own.id));
         self.found.sort_unstable();
         self.turns.fill(self.found.drain(..));
         for (position, record) in slice.iter().enumerate() {

@@ -69,7 +69,7 @@ fn consume(wire: &mut Wire, count: u64, lose_every: usize) -> Vec<Value> {
         assert!(line.len() <= 1400);
         dice = (dice * 48_271) % 2_147_483_647;
         let line = parse(&line);
-        let Some(n) = line["n"].as_u64().filter(|_| dice % lose_every != 0) else { continue };
+        let Some(n) = line["n"].as_u64().filter(|_| !dice.is_multiple_of(lose_every)) else { continue };
         if let Some(part) = line["part"].as_u64() {
             let own = parts.entry(n).or_default();
             own.insert(part, line["text"].as_str().unwrap().to_owned());
@@ -113,4 +113,18 @@ fn nak_needs_a_reliable_subscription_in_a_plain_session() {
         assert_eq!(daemon.consumer(scheme, spec).ask(r#"NAK {"id":1,"n":1}"#)["error"], "bad_command");
     }
     assert_eq!(daemon.open("udp").ask(r#"NAK {"id":1,"n":1}"#)["error"], "unknown_id");
+}
+
+#[test]
+fn a_subscription_with_the_id_of_an_ended_one_begins_anew() {
+    let daemon = Daemon::start("");
+    let mut consumer = daemon.consumer("udp", json!({"id": 1, "reliable": true}));
+    daemon.publish(counted(1..=3));
+    consume(&mut consumer, 3, usize::MAX);
+    consumer.send("UNSUB {\"id\":1}\nSUB {\"id\":1,\"reliable\":true}");
+    while consumer.read()["ok"] != "SUB" {}
+    consumer.ok(r#"NAK {"id":1,"n":1,"last":3}"#);
+    assert_eq!(consumer.drain(), Vec::<Value>::new());
+    daemon.publish(counted(4..=4));
+    assert_eq!(pick(&consumer.read(), "n event/n"), json!([1, 4]));
 }

@@ -26,8 +26,8 @@ pub(in crate::broker) enum Cause {
     Journal,
     /// A journal that has none. It takes what there is, and fetches nothing from other sites.
     Archive,
-    /// It is wanted of other sites alone, since the journal stands for it here.
-    Durable,
+    /// It is wanted of other sites alone, since the journal or a reload stands for it here.
+    Remote,
     /// It is wanted of suppliers alone, since other sites hear of it from the site that wants it.
     Link,
     /// The cover of the journal's stakes.
@@ -68,7 +68,7 @@ impl Cause {
             Self::Gauge => "a gauge could use any event",
             Self::Link => "another site could use any event",
             Self::Journal | Self::Archive => "the journal stores every event; `[journal] where` narrows that",
-            Self::Feed | Self::Durable => "a durable, or a subscription that reads the journal, could use any event",
+            Self::Feed | Self::Remote => "a durable, or a subscription that reads the journal, could use any event",
             Self::Reload => "the configuration is being reloaded",
         }
     }
@@ -105,7 +105,7 @@ impl Demand {
     }
 
     fn add_remote(&mut self, Want { cause, filter, user, .. }: &Want) -> bool {
-        let is_meant = !matches!(cause, Cause::Archive | Cause::Feed | Cause::Link);
+        let is_meant = !matches!(cause, Cause::Archive | Cause::Feed | Cause::Link | Cause::Reload);
         let Some((widening, all)) = self.remote.as_mut().filter(|_| is_meant) else { return false };
         let sight = user.and_then(|user| self.edition.roll.sight(user));
         let covers = sight.into_iter().map(|sight| widening.cover(sight.filter.expression()));
@@ -118,7 +118,7 @@ impl Demand {
     }
 
     fn add_local(&mut self, Want { cause, filter, user, finish }: &Want) -> bool {
-        if *cause == Cause::Durable || (self.cover.passes_everything() && self.keys == Keys::ALL) {
+        if *cause == Cause::Remote || (self.cover.passes_everything() && self.keys == Keys::ALL) {
             return false;
         }
         let sight = user.and_then(|user| self.edition.roll.sight(user)).filter(|sight| !sight.is_whole());

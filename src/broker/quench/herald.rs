@@ -13,7 +13,7 @@ use hashbrown::HashMap;
 
 use super::demand::Demand;
 use super::survey::Survey;
-use super::{Message, Post, Want};
+use super::{Cause, Message, Post, Want};
 use crate::broker::Broker;
 use crate::protocol::Interest;
 use crate::sys;
@@ -55,7 +55,14 @@ struct Herald {
     rests_until: Option<Instant>,
     /// The notices that a survey might not find yet.
     underway: Vec<(Weak<()>, Vec<Want>)>,
-    /// Those of this round.
+    /// For what this site wants, and for what others do. Two sites would each wait for the other if those were one.
+    own: Waits,
+    others: Waits,
+}
+
+#[derive(Default)]
+struct Waits {
+    /// The notices of this round.
     unheeded: Vec<Box<dyn Any + Send>>,
     waits: VecDeque<Wait>,
 }
@@ -90,8 +97,9 @@ impl Herald {
                     self.has_news |= self.demand.as_mut().is_some_and(|demand| demand.add(want));
                     self.survey.iter_mut().for_each(|survey| _ = survey.demand.add(want));
                 }
+                let is_others = wants.first().is_some_and(|want| want.cause == Cause::Link);
+                if is_others { &mut self.others } else { &mut self.own }.unheeded.push(heeded);
                 self.underway.push((underway, wants));
-                self.unheeded.push(heeded);
             }
             Message::Found(number, found) => {
                 let Some(survey) = self.survey.as_mut().filter(|survey| survey.number == number) else { return };
@@ -115,8 +123,9 @@ impl Herald {
             return None;
         }
         self.tell(broker);
-        let (confirmation, survey) = (self.await_confirmations(broker.limits.confirm), self.consider_survey(broker));
-        confirmation.into_iter().chain(survey).min()
+        let (posts, patience) = (self.recipients.iter().map(|own| &own.post), broker.limits.confirm);
+        let of_suppliers = self.others.review(posts.clone().filter(|post| !post.is_for_links), patience);
+        [of_suppliers, self.own.review(posts, patience), self.consider_survey(broker)].into_iter().flatten().min()
     }
 
     fn tell(&mut self, broker: &Broker) {
@@ -138,26 +147,6 @@ impl Herald {
         }
     }
 
-    /// Lets go of the notices that are heeded, and dismisses the suppliers that have kept one waiting
-    /// for too long. Returns when that may next be.
-    fn await_confirmations(&mut self, patience: Duration) -> Option<Instant> {
-        let now = Instant::now();
-        if !self.unheeded.is_empty() {
-            let owing = self.recipients.iter().filter_map(|own| Some((own.post.clone(), own.post.owed()?))).collect();
-            self.waits.push_back(Wait { until: now + patience, owing, _heeded: std::mem::take(&mut self.unheeded) });
-        }
-        // A later wait needs no less than an earlier one.
-        while let Some(Wait { until, owing, .. }) = self.waits.front_mut() {
-            while owing.pop_if(|(post, version)| !post.owes(*version)).is_some() {}
-            if !owing.is_empty() && now < *until {
-                return Some(*until);
-            }
-            owing.iter().filter(|(post, version)| post.owes(*version)).for_each(|(post, _)| post.dismiss());
-            self.waits.pop_front();
-        }
-        None
-    }
-
     /// Begins one if that is due. Otherwise returns when it may be.
     fn consider_survey(&mut self, broker: &Arc<Broker>) -> Option<Instant> {
         let (quench, now) = (&broker.quench, Instant::now());
@@ -176,6 +165,28 @@ impl Herald {
         self.surveys += 1;
         let survey = self.survey.insert(Survey::begin(broker, self.surveys));
         self.underway.iter().flat_map(|(_, wants)| wants).for_each(|want| _ = survey.demand.add(want));
+        None
+    }
+}
+
+impl Waits {
+    /// Lets go of the notices that are heeded, and dismisses the suppliers that have kept one waiting
+    /// for too long. Returns when that may next be.
+    fn review<'a>(&mut self, posts: impl Iterator<Item = &'a Arc<Post>>, patience: Duration) -> Option<Instant> {
+        let now = Instant::now();
+        if !self.unheeded.is_empty() {
+            let owing = posts.filter_map(|post| Some((post.clone(), post.owed()?))).collect();
+            self.waits.push_back(Wait { until: now + patience, owing, _heeded: std::mem::take(&mut self.unheeded) });
+        }
+        // A later wait needs no less than an earlier one.
+        while let Some(Wait { until, owing, .. }) = self.waits.front_mut() {
+            while owing.pop_if(|(post, version)| !post.owes(*version)).is_some() {}
+            if !owing.is_empty() && now < *until {
+                return Some(*until);
+            }
+            owing.iter().filter(|(post, version)| post.owes(*version)).for_each(|(post, _)| post.dismiss());
+            self.waits.pop_front();
+        }
         None
     }
 }

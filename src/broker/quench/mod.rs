@@ -19,6 +19,7 @@ pub(super) use post::{Enlistment, News, Post};
 use tokio::sync::oneshot;
 
 use super::Broker;
+use crate::engine::Filter;
 use crate::protocol::{ErrorCode, Failure};
 use crate::sys::PriorityMutex;
 
@@ -105,10 +106,14 @@ impl Broker {
         Wanting(notice, heeded)
     }
 
-    /// Blocks until every supplier sends everything, which they do until the notice is dropped.
-    pub(super) fn want_everything(self: &Arc<Self>, cause: Cause) -> Notice {
+    /// Blocks until every supplier sends everything, and other sites what passes the `remote` filters, which they
+    /// do until the notice is dropped.
+    pub(super) fn want_for_reload(self: &Arc<Self>, remote: impl FnOnce() -> Vec<Filter>) -> Notice {
         let (sender, heeded) = mpsc::channel::<()>();
-        let notice = self.give_notice(move || (vec![Want::everything(cause)], sender));
+        let notice = self.give_notice(move || {
+            let remote = remote().into_iter().map(|filter| Want::whole(Cause::Remote, filter));
+            ([Want::everything(Cause::Reload)].into_iter().chain(remote).collect(), sender)
+        });
         let _the_sender_was_dropped = heeded.recv();
         notice
     }

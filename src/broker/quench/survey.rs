@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::demand::Demand;
-use super::{Cause, Message, Want};
+use super::{Message, Want};
+use crate::broker::edition::wanted;
 use crate::broker::{Broker, Hub};
-use crate::engine::Source;
 
 /// Subscriptions that a thread looks at in one step.
 const STEP_MEMBERS: usize = 256;
@@ -24,13 +24,9 @@ impl Survey {
     /// The threads answer by messages to the herald.
     pub(super) fn begin(broker: &Arc<Broker>, number: u64) -> Self {
         let (began, edition) = (Instant::now(), broker.edition());
-        let rules = edition.rules.iter().filter(|(_, _, sources)| sources.contains(&Source::Suppliers));
-        let gauges = edition.gauges.iter().filter_map(|gauge| gauge.filter.clone());
-        // What reads a rule's output gets no event that the rule has not.
         let wants = (broker.stored_wants().into_iter())
             .chain(broker.is_linked().then(|| broker.durables_wants()).into_iter().flatten())
-            .chain(rules.map(|(_, rule, _)| Want::whole(Cause::Rule, rule.filter.clone())))
-            .chain(gauges.map(|filter| Want::whole(Cause::Gauge, filter)))
+            .chain(wanted(&edition.rules, &edition.gauges).map(|(cause, filter)| Want::whole(cause, filter)))
             .chain((!broker.registry().1.is_empty()).then(Want::declarations));
         let mut demand = Demand::new(edition.clone(), broker.is_linked());
         wants.for_each(|want| _ = demand.add(&want));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Session;
 use crate::broker::{CloseReason, Proof};
 use crate::document::Secret;
-use crate::expr::Expr;
+use crate::expr::{Expr, Subject};
 use crate::protocol::{ErrorCode, Failure, Verb};
 
 impl Session {
@@ -93,6 +93,11 @@ impl Session {
     /// What its user may see, if that is limited at all.
     pub(crate) fn sight(&self) -> Option<&Expr> {
         Some(self.own.inlet.pass.account()?.user.subscribe.as_ref()?.filter.expression())
+    }
+
+    /// For a supplier's event that a door has kept, and that no subscription brings.
+    pub(crate) fn may_see(&self, event: &Subject<'_>) -> bool {
+        self.sight().is_none_or(|sight| sight.passes(event))
     }
 
     /// To be asked before the command's arguments are read, which can be dear.

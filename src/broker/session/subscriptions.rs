@@ -107,12 +107,12 @@ impl Session {
             Start::Live(subscriber) => subscriber.wants(),
             Start::Fed(request) => request.plan.subscriber.wants(),
         });
-        let epoch = broker.epoch().to_owned();
+        let (epoch, linked) = (broker.epoch().to_owned(), broker.is_linked());
         let opening = move |Outset { seq, current, unstored }| {
             let (id, reason) = (id.to_string(), casting.as_deref().and_then(Casting::reason));
             let (multicast, later) =
                 (casting.as_ref().map(|_| reason.is_none()), matches!(casting.as_deref(), Some(Casting::Deferred)));
-            opening(Subscribed { id, epoch, seq, current, unstored, multicast, reason, later })
+            opening(Subscribed { id, epoch, seq, current, unstored, multicast, reason, later, linked })
         };
         Ok(async move {
             let notice = wanting.heeded().await;

@@ -170,7 +170,7 @@ impl Broker {
         let (mut durables, papers) = (self.register.positions(), self.papers(Drawer::Stakes).1);
         durables.retain(|(name, _)| !has_prefix(name, LINK_DURABLES));
         let filed = |durable| papers.get(durable).and_then(|text| read(text)).unwrap_or(Expr::Constant(true));
-        durables.iter().map(|(durable, _)| Want::whole(Cause::Durable, Filter::new(filed(durable)))).collect()
+        durables.iter().map(|(durable, _)| Want::whole(Cause::Remote, Filter::new(filed(durable)))).collect()
     }
 
     /// For a broker that has just been made.

@@ -164,7 +164,8 @@ impl Peer {
     fn write(&mut self, mut round: Round, desk: &mut Desk) -> bool {
         let (naks, session) = (self.conversation.take_naks(), &self.conversation.session);
         let now = session.hub.broker.now();
-        if let Some(repeater) = &mut self.wire.repeater {
+        if let Some(repeater) = self.wire.repeater.as_mut().filter(|_| !naks.is_empty()) {
+            repeater.follow(&session.positions());
             repeater.take_naks(naks, now);
         }
         if !self.wire.is_busy() && !session.needs_round() {
@@ -237,9 +238,7 @@ impl Peer {
 /// Lets the consumer see the loss of its last datagrams.
 fn tell_positions(session: &Session, mut repeater: Option<&mut Repeater>) {
     let positions = session.positions();
-    repeater
-        .iter_mut()
-        .for_each(|repeater| repeater.keep_only(positions.iter().map(|position| &*position.0).collect()));
+    repeater.iter_mut().for_each(|repeater| repeater.follow(&positions));
     for (id, delivered, lost) in positions.into_iter().filter_map(|(id, delivered, lost)| {
         let numbered = repeater.as_ref().and_then(|repeater| repeater.latest(&id));
         (numbered.is_some() || delivered + lost > 0).then(|| (id, numbered.unwrap_or(delivered), lost))

@@ -43,7 +43,12 @@ impl Repeater {
         self.window.latest(id)
     }
 
-    pub(super) fn keep_only(&mut self, ids: HashSet<&str>) {
+    /// Forgets the subscriptions that have ended, even if a new one has the id. `positions` are the session's.
+    pub(super) fn follow(&mut self, positions: &[(Arc<str>, u64, u64)]) {
+        let is_same = |(id, delivered, lost): &&(Arc<str>, u64, u64)| {
+            delivered + lost > 0 && self.delivered.get(id).is_some_and(|known| known <= delivered)
+        };
+        let ids: HashSet<&str> = positions.iter().filter(is_same).map(|position| &*position.0).collect();
         self.window.retain(|id| ids.contains(id));
         self.delivered.retain(|id, _| ids.contains(&**id));
         self.charge.resize(self.window.bytes());

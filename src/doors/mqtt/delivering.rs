@@ -145,7 +145,7 @@ impl Sorter<'_> {
                 let (event, letter) =
                     (Subject { json, context, scope: self.scope }, Letter::new(json, &kept.supplier, kept.arrival));
                 let is_wanted = own.content.as_ref().is_none_or(|content| content.passes(&event));
-                if is_wanted && self.session.sight().is_none_or(|sight| sight.passes(&event)) {
+                if is_wanted && self.session.may_see(&event) {
                     let mut grant = Grant { is_retained: true, ..Grant::default() };
                     own.add_to(&mut grant, &letter);
                     post.check_window(&grant)?;

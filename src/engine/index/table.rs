@@ -13,6 +13,10 @@ use super::trie::Trie;
 use crate::event::text::same_bytes;
 use crate::event::{Glance, Json, Number, Path, Scalar};
 use crate::expr::{Constant, Field, Subject, parse_address};
+use crate::sys::prefetch;
+
+/// A table with more is unlikely to stay in the cache.
+const CACHED_VALUES: usize = 2048;
 
 /// Leads from a field's value to the nodes whose probe it passes.
 pub(super) enum Table {
@@ -196,6 +200,9 @@ impl Values {
     /// Leads the events for which a glance is enough, and returns the others.
     #[inline(never)]
     fn lead(&self, path: &Path, events: &[Subject<'_>], mask: u64, reach: &mut dyn FnMut(NodeId, u64)) -> u64 {
+        if self.nodes.len() > CACHED_VALUES {
+            self.warm(path, events, mask);
+        }
         // Events in a row often have the same value, and then share one look-up.
         let (mut last, mut alike, mut unsettled) = (None, 0, 0);
         let mut lead_alike = |value: Option<Scalar<'_>>, alike| {
@@ -213,6 +220,16 @@ impl Values {
         }
         lead_alike(last, alike);
         unsettled
+    }
+
+    /// Fetches the entries for all these events at once, where each look-up would wait for its own.
+    #[inline(never)]
+    fn warm(&self, path: &Path, events: &[Subject<'_>], mask: u64) {
+        for position in positions(mask) {
+            if let Glance::Scalar(value) = path.glance(events[position].json) {
+                self.nodes.iter_hash(hash_scalar(&self.hasher, value)).next().inspect(|entry| prefetch(*entry));
+            }
+        }
     }
 
     #[inline(always)]

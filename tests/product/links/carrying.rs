@@ -164,3 +164,33 @@ fn a_reload_adds_changes_and_removes_links() {
     await_links(&plant, 0);
     assert!(office.status()["links"].is_null());
 }
+
+#[test]
+fn subscriptions_that_begin_at_both_ends_at_once_do_not_wait_for_each_other() {
+    let patient = "[limits]\nconfirm = '1h'";
+    let (plant, office) = pair(patient, &format!("direction = 'both'\n{patient}"));
+    await_links(&plant, 1);
+    let (mut consumers, mut suppliers) = ([plant.connect(), office.connect()], [office.connect(), plant.connect()]);
+    for n in 1..=30 {
+        (0..2).for_each(|at| consumers[at].send(format!(r#"SUB {{"id":1,"where":"n == {}"}}"#, 2 * n + at)));
+        for at in 0..2 {
+            assert_eq!(consumers[at].read()["ok"], "SUB");
+            suppliers[at].send(json!({"n": 2 * n + at}));
+            assert_eq!(consumers[at].read()["event"]["n"], 2 * n + at);
+        }
+    }
+}
+
+#[test]
+fn a_reload_asks_only_for_what_its_rules_want() {
+    let plant = site("plant", "");
+    let config = |n| format!("{}[[rule]]\nname = 'r'\nwhere = 'n == {n}'\n", link("plant", &plant.url("tcp"), ""));
+    let office = site("office", &config(0));
+    await_links(&office, 1);
+    for n in 1..=3 {
+        office.reload(&format!("site = 'office'\n{}", config(n)));
+        plant.publish(counted(n..=n + 100));
+    }
+    office.status_when(|status| status["rules"][0]["seen"] == 1 && status["seq"] == 3);
+    assert_eq!(plant.status()["links"][0]["sent"], 3);
+}

@@ -182,3 +182,50 @@ fn a_journal_of_format_5_opens_whole() {
     assert_eq!(table(&lines[..3], "event/n origin"), json!([[1, "plant"], [2, "plant"], [3, null]]));
     assert_eq!(column(lines[3]["event"]["events"].as_array().unwrap(), "n"), counting(1..=3));
 }
+
+#[test]
+fn a_link_that_is_removed_is_forgotten_and_one_that_is_down_stays_listed() {
+    let plant = site("plant", "");
+    let mut region = stored("region", &link("plant", &plant.url("tcp"), ""));
+    let [office, mut depot] = ["office", "depot"].map(|name| site(name, &link("region", &region.url("tcp"), "")));
+    await_links(&region, 3);
+    let _consumers = [office.consumer("tcp", "n == 1"), depot.consumer("tcp", "n == 2")];
+    depot.stop("KILL");
+    office.reload("site = 'office'");
+    await_wanted(&plant, "n == 2");
+    region.status_when(|status| status["journal"]["durables"] == 3);
+    region.bounce("TERM");
+    let status = region.status_when(|status| status["links"][1].is_object());
+    assert_eq!(table(status["links"].as_array().unwrap(), "name site")[1], json!(["region", "depot"]));
+    assert!(status["links"][2].is_null());
+}
+
+#[test]
+fn what_is_first_wanted_while_a_link_is_down_is_fetched_or_else_a_gap() {
+    for (journal, first) in [("", json!([1, null])), ("where = 'false'", json!([null, "link"]))] {
+        let plant = stored("plant", journal);
+        let relay = Relay::to(plant.place("tcp"));
+        let office = site("office", &link("plant", &relay.url, ""));
+        await_links(&office, 1);
+        relay.cut();
+        [&office, &plant].iter().for_each(|site| _ = site.status_when(|status| status["links"][0]["lanes_up"] == 0));
+        let mut consumer = office.consumer("tcp", "n > 0");
+        plant.publish(counted(1..=1));
+        relay.join(plant.place("tcp"));
+        assert_eq!(pick(&consumer.read(), "event/n gap/reason"), first);
+        await_links(&office, 1);
+        plant.publish(counted(2..=2));
+        assert_eq!(consumer.read()["event"]["n"], 2);
+    }
+}
+
+#[test]
+fn a_consumer_that_was_away_is_told_that_other_sites_were_not_asked() {
+    let plant = site("plant", "");
+    let mut office = stored("office", &link("plant", &plant.url("tcp"), ""));
+    let count = |status: Value| status["subscriptions"].as_array().unwrap().len();
+    assert_eq!(count(await_links(&office, 1)), 0);
+    let mut sub = office.sub("unix", &[]);
+    office.bounce("TERM");
+    sub.said("reconnected; gap: events of other sites may have been missed");
+}

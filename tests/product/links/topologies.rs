@@ -56,14 +56,14 @@ fn a_filter_goes_round_a_ring_and_is_withdrawn_with_its_last_subscription() {
 }
 
 #[test]
-fn a_way_that_comes_back_does_not_overtake_a_slower_one() {
+fn a_way_that_comes_back_waits_for_a_slower_one_and_nothing_comes_out_of_order() {
+    [false, true].into_iter().for_each(come_back);
+}
+
+/// One way of a diamond is cut and comes back, while the other is frozen for a moment or `for_long`.
+fn come_back(for_long: bool) {
     let (sites, relays) = build(4, &DIAMOND, "lanes = 'normal'");
     let mut consumer = sites[3].consumer("tcp", "");
-    let received = |count: u64| {
-        sites[3].status_when(|status| {
-            status["links"][0]["received"].as_u64().unwrap() + status["links"][1]["received"].as_u64().unwrap() >= count
-        })
-    };
     sites[0].publish(counted(1..=10));
     sites[3].status_when(|status| {
         status["links"][0]["duplicates"].as_u64().unwrap() + status["links"][1]["duplicates"].as_u64().unwrap() == 10
@@ -75,10 +75,16 @@ fn a_way_that_comes_back_does_not_overtake_a_slower_one() {
     relays[2].join(sites[1].place("tcp"));
     await_links(&sites[3], 2);
     sites[0].publish(counted(21..=30));
+    for_long.then(|| {
+        sites[3].status_when(|status| status["links"][0]["received"].as_u64() >= Some(10) && status["seq"] == 21)
+    });
     relays[3].freeze(false);
-    received(30);
-    let lines: Vec<Value> = consumer.drain().into_iter().filter(|line| line["gap"].is_null()).collect();
-    assert_eq!(column(&lines, "event/n"), counting(1..=30));
+    let brought = |status: &Value| ["received", "duplicates"].map(|key| status["links"][1][key].as_u64().unwrap());
+    sites[3].status_when(|status| brought(status).iter().sum::<u64>() == 30);
+    let (lines, gaps): (Vec<Value>, Vec<Value>) = consumer.drain().into_iter().partition(|line| line["gap"].is_null());
+    let (numbers, passed_over) = (column(&lines, "event/n"), json!(Vec::from_iter((1..=10).chain(21..=30))));
+    // On a slow machine a moment can be long.
+    assert!(gaps.len() == 1 && (numbers == passed_over || (!for_long && numbers == counting(1..=30))), "{numbers}");
 }
 
 #[test]
