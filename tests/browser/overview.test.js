@@ -43,7 +43,10 @@ test('the overview has rates, latency, the flow and a slow consumer', async (t) 
 test('a link is a box on each side, and a trouble while it is down', async (t) => {
   const plant = await Daemon.start(t);
   const { site } = JSON.parse(await (await plant.connect({})).command('STATUS'));
-  const office = await Daemon.start(t, `[[link]]\nname = "wan"\nurl = "${plant.address}"\ndirection = "both"\n${RULES}`);
+  const office = await Daemon.start(
+    t,
+    `[[link]]\nname = "wan"\nurl = "${plant.address}"\ndirection = "both"\n${RULES}`,
+  );
   (await plant.connect({ name: 'pump' })).repeat(...ROUND);
   await visit(office.url, {}, async (page) => {
     const boxes = region(page, 'Flow').locator('.box', { has: page.getByText(String(site).slice(0, 8)) });

@@ -79,6 +79,8 @@ pub(super) struct Index {
     hasher: DefaultHashBuilder,
     tree: Tree,
     reached: Vec<EntryId>,
+    /// During a search: the routes that some events pass, and which.
+    routes: Vec<(Posting, u64)>,
 }
 
 impl Index {
@@ -133,7 +135,9 @@ impl Index {
     /// Shows `found`, in no particular order, each member whose filter some of the `events` in
     /// `mask` pass, and which do.
     pub(super) fn find(&mut self, events: &[Subject<'_>], mask: u64, mut found: impl FnMut(u32, u64)) {
-        self.tree.search(events, mask, |posting, mask| {
+        self.tree.search(events, mask, |posting, mask| self.routes.push((posting, mask)));
+        // In a loop of their own, these wait for memory together.
+        for (posting, mask) in self.routes.drain(..) {
             let entry = &mut self.entries[posting.entry.0 as usize];
             if entry.decided == 0 {
                 self.reached.push(posting.entry);
@@ -145,7 +149,7 @@ impl Index {
             } else {
                 positions(undecided).filter(|&at| entry.filter.0.passes(&events[at])).map(|at| 1 << at).sum()
             };
-        });
+        }
         for id in self.reached.drain(..) {
             let entry = &mut self.entries[id.0 as usize];
             entry.decided = 0;

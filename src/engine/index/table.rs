@@ -44,7 +44,7 @@ impl Table {
 
     pub(super) fn is_empty(&self) -> bool {
         match self {
-            Self::Equal(values) => values.nodes.is_empty(),
+            Self::Equal(values) => matches!(values, Values::None),
             Self::Text(trie) => trie.is_empty(),
             Self::Networks(blocks) | Self::Intervals(blocks) => blocks.is_empty(),
             Self::Above(bounds) | Self::Below(bounds) => bounds.nodes.is_empty(),
@@ -190,17 +190,20 @@ pub(super) fn hash_scalar(hasher: &DefaultHashBuilder, value: Scalar<'_>) -> u64
     state.finish()
 }
 
+/// Below a filter's most selective test there is mostly one value, which is then found without a further wait for memory.
 #[derive(Default)]
-pub(super) struct Values {
-    nodes: HashTable<(Constant, NodeId)>,
-    hasher: DefaultHashBuilder,
+pub(super) enum Values {
+    #[default]
+    None,
+    One(Constant, NodeId),
+    Many(HashTable<(Constant, NodeId)>, DefaultHashBuilder),
 }
 
 impl Values {
     /// Leads the events for which a glance is enough, and returns the others.
     #[inline(never)]
     fn lead(&self, path: &Path, events: &[Subject<'_>], mask: u64, reach: &mut dyn FnMut(NodeId, u64)) -> u64 {
-        if self.nodes.len() > CACHED_VALUES {
+        if matches!(self, Self::Many(nodes, _) if nodes.len() > CACHED_VALUES) {
             self.warm(path, events, mask);
         }
         // Events in a row often have the same value, and then share one look-up.
@@ -225,24 +228,48 @@ impl Values {
     /// Fetches the entries for all these events at once, where each look-up would wait for its own.
     #[inline(never)]
     fn warm(&self, path: &Path, events: &[Subject<'_>], mask: u64) {
+        let Self::Many(nodes, hasher) = self else { return };
         for position in positions(mask) {
             if let Glance::Scalar(value) = path.glance(events[position].json) {
-                self.nodes.iter_hash(hash_scalar(&self.hasher, value)).next().inspect(|entry| prefetch(*entry));
+                nodes.iter_hash(hash_scalar(hasher, value)).next().inspect(|entry| prefetch(*entry));
             }
         }
     }
 
     #[inline(always)]
     fn get(&self, value: Scalar<'_>) -> Option<NodeId> {
-        self.nodes.find(hash_scalar(&self.hasher, value), |entry| entry.0.scalar().equals(value)).map(|entry| entry.1)
+        match self {
+            Self::None => None,
+            Self::One(own, node) => own.scalar().equals(value).then_some(*node),
+            Self::Many(nodes, hasher) => {
+                nodes.find(hash_scalar(hasher, value), |entry| entry.0.scalar().equals(value)).map(|entry| entry.1)
+            }
+        }
     }
 
     fn set(&mut self, value: Scalar<'_>, node: Option<NodeId>) {
-        let hash = |value: Scalar<'_>| hash_scalar(&self.hasher, value);
-        if let Some(node) = node {
-            self.nodes.insert_unique(hash(value), (value.into(), node), |entry| hash(entry.0.scalar()));
-        } else if let Ok(entry) = self.nodes.find_entry(hash(value), |entry| entry.0.scalar() == value) {
-            entry.remove();
+        match (&mut *self, node) {
+            (Self::None, None) => {}
+            (Self::None, Some(node)) => *self = Self::One(value.into(), node),
+            (Self::One(..), None) => *self = Self::None,
+            (Self::One(first, its_node), Some(_)) => {
+                let (first, its_node) = (first.clone(), *its_node);
+                *self = Self::Many(HashTable::new(), DefaultHashBuilder::default());
+                self.set(first.scalar(), Some(its_node));
+                self.set(value, node);
+            }
+            (Self::Many(nodes, hasher), Some(node)) => {
+                let hash = |value: Scalar<'_>| hash_scalar(hasher, value);
+                nodes.insert_unique(hash(value), (value.into(), node), |entry| hash(entry.0.scalar()));
+            }
+            (Self::Many(nodes, hasher), None) => {
+                if let Ok(entry) = nodes.find_entry(hash_scalar(hasher, value), |entry| entry.0.scalar() == value) {
+                    entry.remove();
+                }
+                if nodes.is_empty() {
+                    *self = Self::None;
+                }
+            }
         }
     }
 }

@@ -12,6 +12,7 @@ use super::table::Table;
 use super::{EntryId, positions};
 use crate::event::{Json, Kind};
 use crate::expr::{Field, Subject};
+use crate::sys::prefetch;
 
 /// With more branches than this, a node lists them by field name.
 const SCANNED_BRANCHES: usize = 16;
@@ -56,11 +57,17 @@ pub(super) struct Tree {
     nodes: Slab<Node>,
     branches: Slab<Branch>,
     pending: Vec<NodeId>,
+    wave: Vec<NodeId>,
 }
 
 impl Default for Tree {
     fn default() -> Self {
-        Self { nodes: Slab::from_iter([(0, Node::default())]), branches: Slab::new(), pending: Vec::new() }
+        Self {
+            nodes: Slab::from_iter([(0, Node::default())]),
+            branches: Slab::new(),
+            pending: Vec::new(),
+            wave: Vec::new(),
+        }
     }
 }
 
@@ -157,12 +164,13 @@ impl Tree {
     /// Shows `found` the posting of each route that some of `events` pass, and which do. Only
     /// those in `mask` are looked at.
     ///
-    /// The events go through the tree together, so each table is asked in one tight loop.
+    /// The events go through the tree together, level by level. So each table is asked in one tight loop, and what a level
+    /// needs is fetched into the cache at once.
     pub(super) fn search(&mut self, events: &[Subject<'_>], mask: u64, mut found: impl FnMut(Posting, u64)) {
-        let Self { nodes, branches, pending } = self;
+        let Self { nodes, branches, pending, wave } = self;
         nodes[ROOT.0 as usize].reached.set(mask);
         pending.push(ROOT);
-        while let Some(id) = pending.pop() {
+        while let Some(id) = wave.pop().or_else(|| next_wave(wave, pending, nodes, branches)) {
             let node = &nodes[id.0 as usize];
             let mask = node.reached.take();
             node.postings.as_slice().iter().for_each(|&posting| found(posting, mask));
@@ -188,6 +196,22 @@ impl Tree {
     pub(super) fn size(&self) -> (usize, usize) {
         (self.nodes.len(), self.branches.len())
     }
+}
+
+/// Begins the next level, and returns one of its nodes.
+#[inline]
+fn next_wave(
+    wave: &mut Vec<NodeId>,
+    pending: &mut Vec<NodeId>,
+    nodes: &Slab<Node>,
+    branches: &Slab<Branch>,
+) -> Option<NodeId> {
+    if pending.len() > 1 {
+        std::mem::swap(wave, pending);
+        let firsts = wave.iter().filter_map(|id| nodes[id.0 as usize].branches.first());
+        firsts.for_each(|&id| prefetch(&branches[id as usize]));
+    }
+    wave.pop().or_else(|| pending.pop())
 }
 
 impl Named {

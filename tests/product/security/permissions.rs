@@ -25,6 +25,8 @@ fn every_command_is_tried_as_an_anonymous_a_limited_and_an_admin_user() {
         (r#"RESUME {"id":"s"}"#, "-?++"),
         (r#"PULL {"id":"s"}"#, "-?++"),
         (r#"ACK {"id":"s","seq":0}"#, "-?++"),
+        (r#"NAK {"id":"s","n":1}"#, "-!!!"),
+        ("LINK", "----"),
         (r#"UNSUB {"id":"s"}"#, "-?++"),
         ("DURABLES", "-+++"),
         ("MEMBERS", "-+++"),

@@ -121,7 +121,8 @@ function busiest(parts, most, role) {
  * @returns {Part[]}
  */
 function sites(status, role) {
-  const [counter, idle] = role === 'supplier' ? /** @type {const} */ (['received', 'push']) : /** @type {const} */ (['sent', 'pull']);
+  const [counter, idle] =
+    role === 'supplier' ? /** @type {const} */ (['received', 'push']) : /** @type {const} */ (['sent', 'pull']);
   const used = (status.links ?? []).filter(({ direction }) => direction !== idle);
   return used.map((link) => {
     const flowing = monitor.rate(`link ${linkLabel(link)} ${counter}`) ?? 0;
