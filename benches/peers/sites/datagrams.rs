@@ -84,7 +84,9 @@ pub fn overlap(settings: &Settings) -> Result<()> {
     };
     let contestants = [1, count].map(|count| (format!("{count} each"), filters(count)));
     let mut rates = Figures::new("multicast to 4 consumers that have the same subscriptions: thousand events/s");
-    for (name, filters) in (0..settings.rounds).flat_map(|_| &contestants) {
+    // They change places each round, since whichever comes first tends to be faster.
+    let turns = (0..settings.rounds as usize).flat_map(|round| [round % 2, 1 - round % 2]);
+    for (name, filters) in turns.map(|at| &contestants[at]) {
         let stream = Stream { network, way: Way::Multicast, consumers: OVERLAP_CONSUMERS, filters, loss_percent: 0 };
         rates.add(name, stream.run(settings)?.rate / 1e3);
     }
