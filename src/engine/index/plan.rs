@@ -108,10 +108,11 @@ impl<'a> Route<'a> {
         }
     }
 
-    /// Steps are kept in one order, so that filters with tests in common share nodes.
+    /// Steps are kept in one order, so that filters with tests in common share nodes. Most have their `type` in common.
     fn extend(&mut self, other: &Self) {
         self.steps.extend(other.steps.iter().cloned());
-        self.steps.sort_by_key(|step| (step.probe.kind(), step.field));
+        let is_type = |field: &Field| matches!(field, Field::Event(path) if path.keys() == "type");
+        self.steps.sort_by_key(|step| (step.probe.kind(), !is_type(step.field), step.field));
         self.exact &= other.exact && self.steps.len() <= MAX_STEPS;
         self.steps.truncate(MAX_STEPS);
     }

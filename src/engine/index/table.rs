@@ -190,7 +190,7 @@ pub(super) fn hash_scalar(hasher: &DefaultHashBuilder, value: Scalar<'_>) -> u64
     state.finish()
 }
 
-/// Below a filter's most selective test there is mostly one value, which is then found without a further wait for memory.
+/// Deep in the tree a table mostly has one value, which is then found without a further wait for memory.
 #[derive(Default)]
 pub(super) enum Values {
     #[default]
