@@ -26,7 +26,7 @@ pub(super) enum Body {
     Whole(Option<Bytes>),
     /// Made as the client takes them.
     Parts(Box<dyn Iterator<Item = Bytes> + Send>),
-    /// From a lane.
+    /// From a lane. An empty part ends it.
     Stream(mpsc::Receiver<Bytes>),
 }
 
@@ -78,7 +78,7 @@ impl hyper::body::Body for Body {
         let next = match &mut *self {
             Self::Whole(bytes) => Poll::Ready(bytes.take()),
             Self::Parts(parts) => Poll::Ready(parts.next()),
-            Self::Stream(parts) => parts.poll_recv(context),
+            Self::Stream(parts) => parts.poll_recv(context).map(|part| part.filter(|part| !part.is_empty())),
         };
         next.map(|part| part.map(|part| Ok(Frame::data(part))))
     }

@@ -226,9 +226,12 @@ impl Writer {
             }
             self.tell_of_skipped();
             self.event("closing", &failure.encode());
-            // Once there is room for as many as there can be, the connection's thread has them all.
-            let _it_has_gone = sender.send(std::mem::take(&mut self.out).into()).await;
-            drop(sender.reserve_many(sender.max_capacity()).await);
+            for last in [std::mem::take(&mut self.out).into(), Bytes::new()] {
+                let _it_has_gone = sender.send(last).await;
+            }
+            // The process may end with this session. The connection writes in the turn in which it lets go of the body.
+            sender.closed().await;
+            let _or_it_has_ended = hub.broker.observatory.run(async { Ok(()) }).await;
         };
         tokio::select! {
             biased;
