@@ -10,7 +10,7 @@ pub const FIRST_ID: usize = 100_000;
 /// In every event once, and in no protocol's framing. Consumers count it, which costs the same
 /// for every server.
 pub const MARK: u8 = b'~';
-const KEYS: usize = 111_200;
+pub const KEYS: usize = 111_200;
 
 /// Every value is over 70 and under 100.
 fn event(kind: &str, number: usize, key: usize, state: &str) -> String {
@@ -49,14 +49,14 @@ pub fn noisy(kind: &str, count: usize) -> impl Iterator<Item = String> {
     })
 }
 
-/// Repeated, this keeps over 100,000 keys pending, and every tenth event completes one: a key's
+/// Repeated, this keeps nine tenths of the `keys` pending, and every tenth event completes one: a key's
 /// life is ten events, of which three make the match and seven have the state `filler`. Keys come
 /// in a scattered order, so that no cache is flattered.
-pub fn cycles(filler: &str) -> impl Iterator<Item = String> {
+pub fn cycles(filler: &str, keys: usize) -> impl Iterator<Item = String> {
     const LIFE: usize = 10;
-    (0..KEYS * LIFE).map(move |number| {
-        let key = number % KEYS * 48_271 % KEYS;
-        let state = match (number / KEYS + key) % LIFE {
+    (0..keys * LIFE).map(move |number| {
+        let key = number % keys * 48_271 % keys;
+        let state = match (number / keys + key) % LIFE {
             0 => "open",
             4 => "busy",
             9 => "done",

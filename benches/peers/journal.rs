@@ -168,9 +168,14 @@ pub fn synced(settings: &Settings) -> Result<()> {
     Ok(())
 }
 
+fn cycles(settings: &Settings) -> Blocks {
+    // So that they fill whole blocks.
+    Blocks::new(Kind::Harken, BULK, events::cycles("idle", settings.scaled(events::KEYS).next_multiple_of(40)))
+}
+
 pub fn restart(settings: &Settings) -> Result<()> {
     let mut figures = Figures::new("a restart after kill -9, with a full journal and over 100,000 keys");
-    let (max_bytes, cycles) = (settings.scaled(FULL_BYTES), Blocks::new(Kind::Harken, BULK, events::cycles("idle")));
+    let (max_bytes, cycles) = (settings.scaled(FULL_BYTES), cycles(settings));
     let mut longest: f64 = 0.0;
     for round in 0..settings.rounds as usize {
         // The snapshots take their part of `max_size`.
@@ -192,7 +197,9 @@ pub fn restart(settings: &Settings) -> Result<()> {
         longest = longest.max(began.elapsed().as_secs_f64());
         figures.add("seconds", began.elapsed().as_secs_f64());
         figures.add("MiB of segments", wire::counter(&before, "/journal/bytes")? as f64 / f64::from(1 << 20));
-        if wire::counter(&after, "/rules/0/keys")? != wire::counter(&before, "/rules/0/keys")?.max(100_000) {
+        if wire::counter(&after, "/rules/0/keys")?
+            != wire::counter(&before, "/rules/0/keys")?.max(settings.scaled(100_000) as u64)
+        {
             return Err(format!("the keys have not come back: {} {}", before["rules"], after["rules"]).into());
         }
     }
@@ -203,7 +210,7 @@ pub fn restart(settings: &Settings) -> Result<()> {
 
 pub fn snapshots(settings: &Settings) -> Result<()> {
     let mut figures = Figures::new("urgent events beside a sequence with over 100,000 keys on `low`: µs");
-    let (max_bytes, cycles) = (settings.scaled(FULL_BYTES), Blocks::new(Kind::Harken, BULK, events::cycles("idle")));
+    let (max_bytes, cycles) = (settings.scaled(FULL_BYTES), cycles(settings));
     for _ in 0..settings.rounds {
         for name in [PLAIN, STORED] {
             let server = if name == PLAIN { Server::start(Kind::Harken, RULE) } else { journalled(max_bytes, RULE) }?;

@@ -22,7 +22,7 @@ pub struct Settings {
     #[arg(long, default_value_t = 16_384, value_parser = value_parser!(u64).range(1024..=100_000))]
     pub window: u64,
     /// Percent of the full numbers of rules, keys and subscriptions in `chores`, `costly` and `overlap`, of
-    /// clients in `mqtt-crowd`, and of the size of the journal
+    /// clients in `mqtt-crowd`, and of the size and the keys of the journal
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u8).range(1..=100))]
     size: u8,
     /// Leave the peers out, as when profiling

@@ -184,7 +184,8 @@ impl Settings {
 
     fn sequence(&self) -> Result<()> {
         let mut rates = Figures::new("1 supplier, 1 consumer; only harken also matches a sequence: million events/s");
-        let [stated, harder] = ["idle", "busy"].map(|filler| Blocks::new(Kind::Harken, BULK, events::cycles(filler)));
+        let [stated, harder] =
+            ["idle", "busy"].map(|filler| Blocks::new(Kind::Harken, BULK, events::cycles(filler, events::KEYS)));
         for kind in self.turns() {
             if kind == Kind::Harken {
                 rates.add(SEQUENCE, self.sequence_rate(&stated, b"PING\n")?);
