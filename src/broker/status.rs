@@ -103,7 +103,7 @@ fn connection_rank(state: &State, slot: usize) -> Option<Rank> {
 }
 
 fn subscription_rank(state: &State, slot: usize) -> Option<Rank> {
-    let subscription = state.outlets.subscriptions.get(slot).filter(|subscription| !subscription.ended)?;
+    let subscription = state.outlets.subscriptions.get(slot).filter(|own| own.has_begun && !own.ended)?;
     let tally = subscription.tally();
     Some((Reverse([tally.lost, tally.queued, tally.delivered]), state.outlets.connections[subscription.connection].id))
 }

@@ -9,6 +9,7 @@ use harken::{Config, Server};
 use serde_json::Value;
 
 use crate::pages::read;
+use crate::subscribers::subscribers;
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -31,9 +32,10 @@ impl Daemon {
         url.unwrap_or_else(|| panic!("no {scheme} listener")).rsplit(':').next().unwrap().parse().unwrap()
     }
 
+    /// Those of clients: actions, links and multicast have subscriptions too.
     pub fn wait_for_subscriptions(&self, count: usize) {
         let (mut wire, start) = (Wire::tcp(self), Instant::now());
-        while wire.ask("STATUS")["subscriptions"].as_array().unwrap().len() < count {
+        while subscribers(&wire.ask("STATUS")).len() < count {
             assert!(start.elapsed() < PATIENCE, "a background command did not subscribe");
             std::thread::yield_now();
         }

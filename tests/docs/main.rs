@@ -4,6 +4,8 @@ mod daemon;
 mod pages;
 mod shell;
 mod shipped;
+#[path = "../product/support/subscribers.rs"]
+mod subscribers;
 
 use std::time::UNIX_EPOCH;
 

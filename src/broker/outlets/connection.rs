@@ -111,6 +111,8 @@ pub(in crate::broker) struct Subscription {
     pub(in crate::broker) seat: Seat,
     pub(in crate::broker) queue: Queue,
     pub(in crate::broker) paused: bool,
+    /// It has had the reply to its `SUB`, and so gets all later events.
+    pub(in crate::broker) has_begun: bool,
     /// It matches no more, and goes once its queue is written.
     pub(in crate::broker) ended: bool,
     /// That of the reply to its last `SUB` or `RESUME`.

@@ -156,7 +156,8 @@ impl Outlets {
             Output::Ring => self.update(number, |_, _| {}),
             Output::Opening(line) => {
                 let ticket = self.push_reply(self.subscriptions[number as usize].connection, line, true);
-                self.subscriptions[number as usize].opened = ticket;
+                let subscription = &mut self.subscriptions[number as usize];
+                (subscription.opened, subscription.has_begun) = (ticket, true);
             }
         }
     }
@@ -174,6 +175,7 @@ impl Outlets {
             seat,
             queue,
             paused,
+            has_begun: false,
             ended,
             opened,
             not_before,

@@ -3,6 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use super::subscribers::subscribers;
 use super::{Finished, Folder, Process, Value, Wire, harken, run, wait_for};
 
 pub struct Daemon {
@@ -188,10 +189,9 @@ impl Daemon {
 
     /// Starts `harken sub`, and waits until it has subscribed.
     pub fn sub(&self, scheme: &str, arguments: &[&str]) -> Process {
-        let count = |status: &Value| status["subscriptions"].as_array().unwrap().len();
-        let before = count(&self.status());
+        let last = subscribers(&self.status()).into_iter().max();
         let process = Process::start(harken(&["sub", "-s", &self.url(scheme)]).args(arguments));
-        self.status_when(|status| count(status) > before);
+        self.status_when(|status| subscribers(status).into_iter().max() > last);
         process
     }
 

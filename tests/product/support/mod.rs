@@ -6,6 +6,7 @@ mod endpoint;
 mod load;
 mod process;
 mod relay;
+mod subscribers;
 mod web;
 mod wire;
 
