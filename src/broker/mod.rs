@@ -70,7 +70,7 @@ pub(crate) use record::{Delivery, Run, SLICE_BYTES};
 pub(crate) use replica::testing::fuzz as fuzz_cluster;
 #[cfg(feature = "cluster")]
 pub(crate) use replica::{Clerk, Dispute, ENTRY_BYTES, Landmark, Posted, Voucher};
-pub(crate) use session::{Packed, Round, Session};
+pub(crate) use session::{Packed, Position, Round, Session};
 pub(crate) use shared::{ActionCounters, Broker, ConnectionPermit, Job, ListenerCounters, ReloadRequest, WorkerId};
 pub(crate) use slices::Express;
 pub(crate) use storage::{Beginning, Staff};

@@ -159,7 +159,7 @@ impl Part {
             };
             (status, host)
         };
-        let _the_lane_is_far_behind = tokio::time::timeout(PATIENCE, hub.in_order(|_, _, _| ())).await;
+        let _the_lane_is_far_behind = tokio::time::timeout(PATIENCE, hub.match_backlog()).await;
         let slots = hub.peek(|state| [state.outlets.connections.capacity(), state.outlets.subscriptions.capacity()]);
         let connections = Listing::gather(&hub, (slots[0], limit), connection_rank, connection).await;
         let subscriptions = Listing::gather(&hub, (slots[1], limit), subscription_rank, subscription).await;

@@ -59,6 +59,11 @@ impl Hub {
         outcome.await
     }
 
+    /// Waits until every event so far is matched, and tells the last.
+    pub(super) async fn match_backlog(&self) -> Seq {
+        self.in_order(|_, _, (seq, _)| seq).await
+    }
+
     /// Calls `then` once every event so far is matched.
     pub(crate) fn after_backlog(&self, then: impl FnOnce() + Send + 'static) {
         self.enqueue(|_, _, _| then());

@@ -9,13 +9,13 @@ use std::task::{Poll, Waker};
 use std::time::Instant;
 
 use socket2::{Domain, SockRef, Socket, Type};
-use tokio::io::ReadBuf;
 use tokio::net::UdpSocket;
 use tokio::sync::Notify;
 
 use super::datagrams::{BUFFER_BYTES, DATAGRAM_BYTES};
 use crate::event::Micros;
 use crate::regions::Receiver;
+use crate::sys::poll_datagrams;
 
 const TURN_DATAGRAMS: usize = 32;
 
@@ -93,13 +93,8 @@ impl Station {
             let (mut state, now, mut has_news, mut has_more) = (self.lock(), self.now(), false, false);
             let Some(receiver) = &mut state.receiver else { return Poll::Ready(()) };
             for socket in &sockets {
-                has_more |= (0..TURN_DATAGRAMS).all(|_| {
-                    let mut datagram = ReadBuf::new(&mut buffer);
-                    let outcome = socket.poll_recv_from(context, &mut datagram);
-                    if let Poll::Ready(Ok(SocketAddr::V4(from))) = outcome {
-                        has_news |= receiver.receive((datagram.filled(), from), now, send);
-                    }
-                    outcome.is_ready()
+                has_more |= poll_datagrams(socket, context, (&mut buffer, TURN_DATAGRAMS), |datagram, from| {
+                    has_news |= receiver.receive((datagram, from), now, send);
                 });
             }
             let due = receiver.transmit(now, send).map(|due| (self.began + due.duration()).into());

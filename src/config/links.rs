@@ -53,7 +53,7 @@ impl Link {
             test if test.reads_list() => {
                 Err(item.problem("it may be tested at the other site, so it cannot read a list"))
             }
-            _ => Ok(item.text().map_or_else(|_| item.json(), str::to_owned)),
+            _ => Ok(item.expression_source()),
         })?;
         let named = table.get("lanes", |item| match item.list() {
             [] => Err(item.problem("a link needs a lane").hint("without `lanes` it carries all")),

@@ -192,6 +192,11 @@ impl Item {
         }
     }
 
+    /// An [expression](Self::expression) as it was written, for another program to parse.
+    pub(crate) fn expression_source(&self) -> String {
+        self.text().map_or_else(|_| self.json(), str::to_owned)
+    }
+
     pub(crate) fn field(&self) -> Checked<Field> {
         self.parsed(expr::parse_field)
     }

@@ -39,16 +39,15 @@ impl Multicast {
 }
 
 impl Seat {
-    /// As [`Session::subscribe`], for a `spec` that may ask for multicast. The connection is given a seat if need be.
-    /// `multicast` is `None` for one that cannot carry notes.
+    /// As [`Session::subscribe`], for a `spec` that asks for multicast. The connection is given a seat if need be.
     pub(crate) fn subscribe(
-        (seat, multicast): (&mut Option<Arc<Self>>, Option<Option<&Arc<Multicast>>>),
+        (seat, multicast): (&mut Option<Arc<Self>>, Option<&Arc<Multicast>>),
         session: &mut Session,
         (mut spec, edition): (Spec, &Edition),
         opening: fn(Subscribed) -> Vec<u8>,
     ) -> Result<impl Future<Output = Result<(), Failure>> + use<>, Failure> {
         let mut granted = None;
-        if let Some((Casting::Asked(text), multicast)) = spec.casting.as_deref().zip(multicast) {
+        if let Some(Casting::Asked(text)) = spec.casting.as_deref() {
             let offered = multicast.ok_or_else(|| "the daemon has no [multicast]".to_owned());
             spec.casting = Some(Box::new(match offered.and_then(|own| own.check(&spec, session).map(|()| own)) {
                 Err(reason) => Casting::Declined(reason),
@@ -78,7 +77,7 @@ impl Seat {
                 seat
             }
         });
-        let (start, subscribed) = (start.map(Box::pin), session.subscribe(spec, edition, opening)?);
+        let subscribed = session.subscribe(spec, edition, opening)?;
         Ok(async move {
             let seat = match start {
                 Some(start) => Some(start.await),

@@ -1,23 +1,23 @@
 //! The task that feeds the caster. It has one subscription, to a cover of all its members' filters.
 
-use std::net::SocketAddr;
+use std::cell::LazyCell;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use socket2::SockRef;
-use tokio::io::ReadBuf;
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::{Change, Multicast, Request, Shared};
-use crate::broker::{Amendment, CloseReason, Content, Item, Phase, Run, Session};
+use crate::broker::{Amendment, CloseReason, Content, Edition, Item, Phase, Run, Session};
 use crate::cover::{Cover, Widening};
 use crate::engine::{Filter, first_positions};
 use crate::event::{self, EventBuffer, EventLimits, Micros, Seq};
 use crate::expr::{Expr, Subject};
 use crate::protocol::{Gap, Reply, Spec};
+use crate::sys::poll_datagrams;
 
 /// That of its subscription.
 const ID: &str = "multicast";
@@ -105,8 +105,10 @@ impl Task {
 
     /// Tells whether there is more to do at once, and otherwise when.
     fn turn(&mut self, shared: &mut Shared, session: &Session, context: &mut Context<'_>) -> (bool, Option<Micros>) {
-        let broker = &session.hub.broker;
-        let mut has_more = self.receive(shared, broker.now(), context);
+        let (broker, now) = (&session.hub.broker, session.hub.broker.now());
+        let mut has_more = poll_datagrams(&self.socket, context, (&mut [0; 2048], TURN_DATAGRAMS), |datagram, from| {
+            shared.caster.receive(datagram, from, now);
+        });
         self.advance(session, context);
         if !matches!(self.stage, Stage::Placing(_)) {
             has_more |= matches!(self.stage, Stage::Placed(_));
@@ -128,18 +130,6 @@ impl Task {
             .for_each(|waker| waker.wake_by_ref());
         shared.account(broker);
         (has_more, due)
-    }
-
-    fn receive(&self, shared: &mut Shared, now: Micros, context: &mut Context<'_>) -> bool {
-        let mut buffer = [0; 2048];
-        (0..TURN_DATAGRAMS).all(|_| {
-            let mut datagram = ReadBuf::new(&mut buffer);
-            let outcome = self.socket.poll_recv_from(context, &mut datagram);
-            if let Poll::Ready(Ok(SocketAddr::V4(from))) = outcome {
-                shared.caster.receive(datagram.filled(), from, now);
-            }
-            outcome.is_ready()
-        })
     }
 
     fn widen(&mut self, filter: &Filter) -> bool {
@@ -208,6 +198,7 @@ impl Task {
 
     fn take_events(&mut self, shared: &mut Shared, session: &Session) {
         let (mut round, mut pieces, now) = (session.begin_round(), Vec::new(), session.hub.broker.now());
+        let edition = LazyCell::new(|| session.hub.broker.edition());
         while let Some(piece) = session.take(&mut round) {
             match &piece.content {
                 Content::Reply(_) => {}
@@ -221,7 +212,7 @@ impl Task {
                     let (earlier, later) = run.clone().split(run.count_through(place));
                     for run in earlier.iter().chain(&later) {
                         self.apply_before(run.first_seq(), shared, now);
-                        self.offer(run, shared, session);
+                        self.offer(run, shared, &session.hub.broker.lane_names, &edition);
                     }
                 }
             }
@@ -235,14 +226,19 @@ impl Task {
     }
 
     /// Queues keep no tape, so the events are scanned again.
-    fn offer(&mut self, run: &Run, Shared { caster, public, .. }: &mut Shared, session: &Session) {
-        let (broker, edition) = (&session.hub.broker, session.hub.broker.edition());
+    fn offer(
+        &mut self,
+        run: &Run,
+        Shared { caster, public, .. }: &mut Shared,
+        lane_names: &[String],
+        edition: &Edition,
+    ) {
         let scope = edition.environment.scope();
         self.scanned.clear();
         run.deliveries().for_each(|own| self.scanned.push(own.json, EventLimits::NONE).expect("an event is valid"));
         let events: Vec<Subject<'_>> = (self.scanned.iter().zip(run.deliveries()))
             .map(|(json, own)| {
-                let (lane, lane_name) = (own.lane, &*broker.lane_names[own.lane.index()]);
+                let (lane, lane_name) = (own.lane, &*lane_names[own.lane.index()]);
                 let context = event::Context { seq: own.seq, time: own.time, lane, lane_name, supplier: own.supplier };
                 Subject { json, context, scope: &scope }
             })

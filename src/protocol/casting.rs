@@ -29,13 +29,12 @@ impl Casting {
                 && !matches!(member.item.content, Content::Null)
                 && member.item.flag().ok() != Some(false)
         };
-        let written = |item: &Item| item.text().map_or_else(|_| item.json(), str::to_owned);
         Ok(Some(match table.item.members()?.iter().find(is_obstacle) {
             Some(member) => Self::Declined(format!("`{}` needs the connection", member.key)),
             None if !rule.filter.expression().reads_only_the_event() => {
                 Self::Declined("the filter reads a `$` field, a list or the time zone".to_owned())
             }
-            None => Self::Asked(table.item("where").map_or_else(|| true.to_string(), written)),
+            None => Self::Asked(table.item("where").map_or_else(|| true.to_string(), Item::expression_source)),
         }))
     }
 

@@ -4,6 +4,7 @@
 mod accounts;
 mod affinity;
 mod backstage;
+mod datagrams;
 mod identity;
 mod lock;
 mod mapped;
@@ -22,6 +23,7 @@ mod watched;
 pub(crate) use accounts::{peer_user, user_id};
 pub(crate) use affinity::MAX_CPUS;
 pub(crate) use backstage::Backstage;
+pub(crate) use datagrams::poll_datagrams;
 pub(crate) use identity::{host_name, interfaces, random, random_bytes};
 pub(crate) use lock::PriorityMutex;
 pub(crate) use mapped::{Mapped, MappedVec, forget_all};

@@ -15,7 +15,7 @@ impl Session {
     /// Ends once all that it gets of the events so far is queued, and tells the last of those.
     pub(crate) fn place(&self) -> impl Future<Output = Seq> + use<> {
         let hub = self.hub.clone();
-        async move { hub.in_order(|_, _, (seq, _)| seq).await }
+        async move { hub.match_backlog().await }
     }
 
     /// A region's members get each other's events, and could forge their packets.

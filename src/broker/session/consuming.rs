@@ -91,7 +91,7 @@ impl Port {
 
     /// Waits until a `PULL` is full, or has all that there is of the events so far.
     async fn gather(&self, number: u32) {
-        let seq = self.hub.in_order(|_, _, (seq, _)| seq).await;
+        let seq = self.hub.match_backlog().await;
         self.catch_up_elsewhere().await;
         if self.subscription(number, |subscription| subscription.tap().is_none()) {
             return;

@@ -20,7 +20,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
-pub(crate) use output::Round;
+pub(crate) use output::{Position, Round};
 use port::Port;
 
 use super::outlets::{Connection, Luggage};

@@ -12,6 +12,9 @@ use crate::broker::timing::Work;
 use crate::broker::{Content, Express, Item, Label, Phase, Piece};
 use crate::protocol::GapReason;
 
+/// A subscription's id, with how many events it has been sent and has lost.
+pub(crate) type Position = (Arc<str>, u64, u64);
+
 /// How much a door writes before it gives way.
 pub(crate) enum Round {
     /// So many more pieces, in its own turn.
@@ -42,15 +45,16 @@ impl Session {
         })
     }
 
-    /// Each subscription's id, with how many events it has been sent and has lost.
-    pub(crate) fn positions(&self) -> Vec<(Arc<str>, u64, u64)> {
-        self.hub.peek(|state| {
-            let position = |(id, number): (&Arc<str>, u32)| {
-                let tally = state.outlets.subscriptions[number as usize].tally();
-                (id.clone(), tally.delivered, tally.lost)
-            };
-            state.outlets.connections[self.index].by_id.iter().map(position).collect()
-        })
+    pub(crate) fn position(&self, id: &str) -> Option<Position> {
+        Some(self.position_of(self.number(id).ok()?))
+    }
+
+    pub(crate) fn positions(&self) -> Vec<Position> {
+        self.port().numbers().into_iter().map(|number| self.position_of(number)).collect()
+    }
+
+    fn position_of(&self, number: u32) -> Position {
+        self.port().subscription(number, |own| (own.id.clone(), own.tally().delivered, own.tally().lost))
     }
 
     /// Queues a line behind all that the connection already has to write.

@@ -23,7 +23,7 @@ impl Session {
                 broker.synced().await?;
                 title.is_none_or(|title| title.is_held()).then_some(()).ok_or_else(superseded)?;
             }
-            let seq = port.hub.in_order(|_, _, (seq, _)| seq).await;
+            let seq = port.hub.match_backlog().await;
             if !broker.is_node() {
                 broker.synced().await?;
             }

@@ -100,9 +100,12 @@ pub(super) fn execute(
         }
         Command::Sub(spec) => {
             let opening = |subscribed| Reply::Sub(subscribed).encode();
-            let multicast = setting.services.as_ref().map(|services| services.multicast.as_ref());
-            let change = Seat::subscribe((&mut setting.seat, multicast), session, (*spec, edition), opening)?;
-            return Ok(changing(change, move |outcome| outcome.err().map(refuse)));
+            let reply = move |outcome: Result<(), Failure>| outcome.err().map(refuse);
+            let Some(services) = setting.services.as_ref().filter(|_| spec.casting.is_some()) else {
+                return Ok(changing(session.subscribe(*spec, edition, opening)?, reply));
+            };
+            let seating = (&mut setting.seat, services.multicast.as_ref());
+            return Ok(changing(Seat::subscribe(seating, session, (*spec, edition), opening)?, reply));
         }
         Command::Unsub(id) => {
             return Ok(changing(Seat::unsubscribe(setting.seat.as_ref(), session, &id)?, move |()| {

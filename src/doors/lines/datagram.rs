@@ -164,9 +164,8 @@ impl Peer {
     fn write(&mut self, mut round: Round, desk: &mut Desk) -> bool {
         let (naks, session) = (self.conversation.take_naks(), &self.conversation.session);
         let now = session.hub.broker.now();
-        if let Some(repeater) = self.wire.repeater.as_mut().filter(|_| !naks.is_empty()) {
-            repeater.follow(&session.positions());
-            repeater.take_naks(naks, now);
+        if let Some(repeater) = &mut self.wire.repeater {
+            repeater.take_naks(naks, session, now);
         }
         if !self.wire.is_busy() && !session.needs_round() {
             return false;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 
 use super::encode::write_run;
-use crate::broker::{Broker, Charge, Content, Item};
+use crate::broker::{Broker, Charge, Content, Item, Position, Session};
 use crate::event::Micros;
 use crate::protocol::{Envelope, Nak, write_numbered_gap, write_parts};
 use crate::repair::{Numbered, Pace, Window};
@@ -43,15 +43,21 @@ impl Repeater {
         self.window.latest(id)
     }
 
-    /// Forgets the subscriptions that have ended, even if a new one has the id. `positions` are the session's.
-    pub(super) fn follow(&mut self, positions: &[(Arc<str>, u64, u64)]) {
-        let is_same = |(id, delivered, lost): &&(Arc<str>, u64, u64)| {
-            delivered + lost > 0 && self.delivered.get(id).is_some_and(|known| known <= delivered)
-        };
-        let ids: HashSet<&str> = positions.iter().filter(is_same).map(|position| &*position.0).collect();
-        self.window.retain(|id| ids.contains(id));
-        self.delivered.retain(|id, _| ids.contains(&**id));
+    /// Whether the lines that it has under this id are that subscription's, and not those of one that has ended.
+    fn is_same(&self, (id, delivered, lost): &Position) -> bool {
+        delivered + lost > 0 && self.delivered.get(id).is_some_and(|known| known <= delivered)
+    }
+
+    fn retain(&mut self, is_current: impl Fn(&str) -> bool) {
+        self.window.retain(&is_current);
+        self.delivered.retain(|id, _| is_current(id));
         self.charge.resize(self.window.bytes());
+    }
+
+    /// Forgets the subscriptions that have ended, even if a new one has the id. `positions` are the session's.
+    pub(super) fn follow(&mut self, positions: &[Position]) {
+        let ids: HashSet<&str> = positions.iter().filter(|own| self.is_same(own)).map(|own| &*own.0).collect();
+        self.retain(|id| ids.contains(id));
     }
 
     pub(super) fn write(
@@ -84,8 +90,12 @@ impl Repeater {
         self.charge.resize(self.window.bytes());
     }
 
-    pub(super) fn take_naks(&mut self, naks: Vec<Nak>, now: Micros) {
+    pub(super) fn take_naks(&mut self, naks: Vec<Nak>, session: &Session, now: Micros) {
         for nak in naks.into_iter().take(MOST_NAKS - self.wanted.len()) {
+            if self.delivered.contains_key(&*nak.id) && !session.position(&nak.id).is_some_and(|own| self.is_same(&own))
+            {
+                self.retain(|id| id != nak.id);
+            }
             self.pace.back_off(now);
             self.wanted.push_back(Nak { last: nak.last.min(self.window.latest(&nak.id).unwrap_or(0)), ..nak });
         }

@@ -37,7 +37,8 @@ struct Attempt {
     timer: Option<Link>,
     delay: Delay,
     count: u64,
-    totals: Totals,
+    /// Boxed, since few rules have aggregates.
+    totals: Option<Box<Totals>>,
     first: Arc<Shared>,
     /// Each named step that it has filled, with its latest event.
     named: SmallVec<[(usize, Arc<Shared>); 1]>,
@@ -100,6 +101,10 @@ fn hold(event: &Arc<Shared>, bytes: &mut usize) -> Arc<Shared> {
 }
 
 impl Attempt {
+    fn totals_bytes(&self) -> usize {
+        self.totals.as_deref().map_or(0, Totals::bytes)
+    }
+
     fn held(&self) -> impl Iterator<Item = &Arc<Shared>> {
         [&self.first].into_iter().chain(self.named.iter().map(|named| &named.1)).chain(&self.recent)
     }
@@ -107,7 +112,7 @@ impl Attempt {
     fn found(&self, at: Moment) -> Found<'_> {
         let named = self.named.iter().map(|(step, shared)| shared.event.at_step(*step));
         let others = [&self.first].into_iter().chain(&self.recent).map(|shared| shared.event.evidence());
-        Found { count: self.count, totals: Some(&self.totals), ..Found::of_overlapping(at, named.chain(others)) }
+        Found { count: self.count, totals: self.totals.as_deref(), ..Found::of_overlapping(at, named.chain(others)) }
     }
 }
 
@@ -116,7 +121,7 @@ impl State {
         host.timers.cancel(attempt.timer);
         host.trace.end(why);
         self.crowds[attempt.stage] -= 1;
-        self.bytes -= ATTEMPT_BYTES + attempt.totals.bytes();
+        self.bytes -= ATTEMPT_BYTES + attempt.totals_bytes();
         let held = attempt.named.into_iter().map(|named| named.1).chain(attempt.recent).chain([attempt.first]);
         held.for_each(|event| release(event, &mut self.bytes));
     }
@@ -169,9 +174,11 @@ impl Linked {
     /// Adds `event` to the attempt, as one of the `step` whose bit this is.
     fn collect(&self, attempt: &mut Attempt, step: u64, event: &Arc<Shared>, bytes: &mut usize, host: &Host<'_>) {
         attempt.count += 1;
-        *bytes -= attempt.totals.bytes();
-        attempt.totals.add(event.event.evidence().notes, &host.needs.aggregates);
-        *bytes += attempt.totals.bytes();
+        if !host.needs.aggregates.is_empty() {
+            *bytes -= attempt.totals_bytes();
+            attempt.totals.get_or_insert_default().add(event.event.evidence().notes, &host.needs.aggregates);
+            *bytes += attempt.totals_bytes();
+        }
         // Half at a time, so that a long run costs no more for each event.
         if attempt.recent.len() == 2 * self.evidence {
             attempt.recent.drain(..self.evidence).for_each(|old| release(old, bytes));
@@ -338,7 +345,8 @@ impl Shape for Linked {
         state.attempts.len().encode(out);
         for attempt in &state.attempts {
             let named: SmallVec<[usize; 2]> = attempt.named.iter().map(|named| named.0).collect();
-            (attempt.stage, attempt.copies, attempt.count, &attempt.totals).encode(out);
+            (attempt.stage, attempt.copies, attempt.count, attempt.totals.as_deref().unwrap_or(&Totals::default()))
+                .encode(out);
             timers.save(attempt.timer, out);
             (attempt.delay, named, attempt.recent.len()).encode(out);
             attempt.held().for_each(|shared| shared.event.seq.encode(out));
@@ -355,6 +363,7 @@ impl Shape for Linked {
             ensure(stage < self.stages.len() && steps.iter().all(|&step| step < self.tests.len()))?;
             state.crowds[stage] += 1;
             state.bytes += ATTEMPT_BYTES + totals.bytes();
+            let totals = (!totals.0.is_empty()).then(|| Box::new(totals));
             let mut next = || {
                 let found = events.binary_search_by_key(&from.get()?, |shared| shared.event.seq);
                 found.map(|at| hold(&events[at], &mut state.bytes)).map_err(|_| Malformed)

@@ -41,6 +41,25 @@ fn where_in_the_filter_passes_what_fits_both_the_expression_and_the_topic() {
 }
 
 #[test]
+fn a_filter_that_passes_nothing_comes_and_goes_without_disturbing_the_others() {
+    let (_daemon, broker) = start("");
+    let (mut subscriber, messages) = (broker.subscriber("a", 1), [reading("a", 1), reading("b", 1)]);
+    for _ in 0..2 {
+        assert_eq!(subscriber.request(&[("$where/false/#", 1)], &[]), [1]);
+        broker.publish(&messages);
+        subscriber.expect(&messages[..1]);
+        assert_eq!(subscriber.unsubscribe(&["$where/false/#"]), [0]);
+        broker.publish(&messages);
+        subscriber.expect(&messages[..1]);
+    }
+    assert_eq!(subscriber.request(&[("$where/false/#", 1)], &[]), [1]);
+    drop(subscriber);
+    let mut next = broker.subscriber("b", 1);
+    broker.publish(&messages);
+    next.expect(&messages[1..]);
+}
+
+#[test]
 fn the_expression_is_percent_decoded_and_the_topic_filter_is_not() {
     let (_daemon, broker) = start("");
     let mut subscriber = broker.subscriber("$where/data.temp %2B 1 == 8 and type != '%23%2F%25'/#", 1);
