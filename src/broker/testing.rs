@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use tokio::sync::mpsc::UnboundedReceiver;
+
 use super::memory::Memory;
 use super::record::{Batch, Pace, Record, Run};
-use super::{Beginning, Broker};
+use super::{Beginning, Broker, Job};
 use crate::Config;
 use crate::engine::{Source, first_positions};
 use crate::event::{LaneId, Moment, Seq, Timestamp};
@@ -14,8 +16,13 @@ pub(super) const NORMAL: LaneId = LaneId(1);
 pub(super) const LOW: LaneId = LaneId(2);
 
 pub(super) fn broker(config: &str) -> Arc<Broker> {
+    broker_with_jobs(config).0
+}
+
+/// With what each worker is given to do.
+pub(super) fn broker_with_jobs(config: &str) -> (Arc<Broker>, Vec<UnboundedReceiver<Job>>) {
     let config = Config::from_toml(config).unwrap();
-    Broker::new(&config, Beginning::afresh(&config, String::new()), Vec::new(), std::sync::mpsc::channel().0, None).0
+    Broker::new(&config, Beginning::afresh(&config, String::new()), Vec::new(), std::sync::mpsc::channel().0, None)
 }
 
 /// Empty events, each with its `seq` and the microsecond at which it arrived.

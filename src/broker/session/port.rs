@@ -69,7 +69,7 @@ impl Port {
         })
     }
 
-    /// Tells whether there may be more.
+    /// Tells whether there may be more. Only if not is the task woken by the next letter.
     pub(super) fn collect(&self, context: &mut Context<'_>) -> bool {
         while let Some(outputs) = self.connection(|connection| connection.relay().poll_some(context)) {
             self.hub.change(|state| self.accept(outputs, &mut state.outlets));
@@ -101,7 +101,8 @@ impl Port {
         self.hub.broker.spawn(worker, move |hub| begin(hub, receipt));
         poll_fn(|context| {
             let has_errands = || self.connection(|connection| connection.relay().has_errands());
-            if has_errands() && self.collect(context) && has_errands() {
+            // Even after the receipt: the relay has no waker until it has been found empty.
+            if has_errands() && self.collect(context) {
                 context.waker().wake_by_ref();
             }
             if has_errands() { Poll::Pending } else { Poll::Ready(()) }
@@ -291,5 +292,46 @@ impl Port {
                 }
             }
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::sync::atomic::AtomicBool;
+    use std::sync::atomic::Ordering::Relaxed;
+    use std::task::{Wake, Waker};
+
+    use super::*;
+    use crate::broker::{Caller, Packed, Pass, testing};
+    use crate::event::Micros;
+    use crate::sys::Scheduling;
+
+    struct Flag(AtomicBool);
+
+    impl Wake for Flag {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Relaxed);
+        }
+    }
+
+    #[test]
+    fn a_letter_is_noticed_after_a_receipt_that_came_at_the_end_of_a_slice() {
+        let (broker, mut jobs) = testing::broker_with_jobs("");
+        let scheduling = Scheduling { realtime: false, nice: 0, cpus: Vec::new(), refusal: None };
+        let hub = Hub::new(broker.clone(), WorkerId(0), scheduling);
+        let pass = Pass::new(&broker, Caller::default());
+        let session = Packed::new(&broker, broker.admit_own(), "embedded", pass, true).unannounced().open(&hub);
+        let (port, is_woken) = (session.port(), Arc::new(Flag(AtomicBool::new(false))));
+        let waker = Waker::from(is_woken.clone());
+        let (mut sent, context) = (pin!(port.send(WorkerId(1), |_, _| {})), &mut Context::from_waker(&waker));
+        assert!(sent.as_mut().poll(context).is_pending());
+        jobs[1].try_recv().unwrap()(&hub);
+        assert!(is_woken.0.swap(false, Relaxed));
+
+        hub.meter.borrow_mut().begin_slice(broker.now().minus(Micros(1_000_000)));
+        assert!(sent.poll(context).is_ready());
+        port.connection(|connection| connection.relay().courier()).ring(&"1".into());
+        assert!(is_woken.0.load(Relaxed));
     }
 }
