@@ -73,7 +73,7 @@ impl Sampler {
             let mut has_grown = entry.pulse.count == 0;
             entry.pulse.add(Pulse::of(weight, origin.now));
             entry.is_estimated |= weight > 1;
-            let mut is_due = entry.studied.is_none_or(|then| origin.now.minus(then) > STALE[tree as usize]);
+            let mut is_due = origin.now >= entry.stale;
             match tree {
                 Tree::Types if *credit > 0 => {
                     *credit -= values * UNIT / 32;
@@ -89,6 +89,8 @@ impl Sampler {
                     has_grown |= entry.add_type(&kind);
                     // There may be very many, and they leave half to the types.
                     is_due &= *credit > STUDIED * UNIT / 2;
+                    // Sharing its type's new example frees its own.
+                    is_due |= specimen.is_some();
                 }
             }
             if is_due {
@@ -98,7 +100,7 @@ impl Sampler {
                     *credit -= event.raw().len() as i64 * UNIT / 256;
                     entry.example = Some(Arc::clone(specimen.get_or_insert_with(|| origin.specimen(event))));
                 }
-                entry.studied = Some(origin.now);
+                entry.stale = origin.now.plus(STALE[tree as usize]);
             }
             if has_grown || is_due {
                 table.weigh(position);

@@ -40,8 +40,8 @@ pub(super) struct Entry {
     pub(super) pulse: Pulse,
     pub(super) is_estimated: bool,
     pub(super) example: Option<Arc<Specimen>>,
-    /// When an event was last looked into.
-    pub(super) studied: Option<Micros>,
+    /// From when on another event is looked into.
+    pub(super) stale: Micros,
     /// These three are for a type. The shapes are the last ones that were looked into.
     pub(super) shapes: [u32; 8],
     pub(super) fields: Fields,

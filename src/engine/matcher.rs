@@ -74,7 +74,8 @@ pub(super) trait Matcher: Send {
 
     fn finish_loading(&mut self);
 
-    fn standing(&self) -> Standing;
+    /// In place: copying a returned one would wait until all the call's writes had reached the cache.
+    fn renew(&self, standing: &mut Standing);
     fn counters(&self) -> StateCounters;
     fn trace(&self) -> &Trace;
     /// What `key` is waiting for. Empty if it has nothing pending.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::StateCounters;
 use super::keyed::{Pass, Warmth};
 use super::matcher::{self, Matcher, Occasion, Scratch, Standing};
 use super::report::Bounds;
 use super::rule::Correlation;
 use super::shapes::Timer;
+use super::{SLICE_EVENTS, StateCounters};
 use crate::event::{LaneId, Micros, Moment};
 use crate::expr::{Environment, Subject};
 use crate::sys::prefetch;
@@ -157,21 +157,32 @@ impl Matchers {
     /// comes at `now`. This only saves time.
     #[inline]
     pub(crate) fn warm(&mut self, members: &[(u32, u64)], events: &[Subject<'_>], now: Micros) {
-        /// About what a processor's own cache holds.
-        const CACHED_BYTES: usize = 1 << 20;
-        const MEMBER_BYTES: usize = 2048;
-        if events.len() >= 4 && self.state_bytes + MEMBER_BYTES * self.members.len() > CACHED_BYTES {
-            self.warm_in_passes(members, events, now);
+        if events.len() >= 4 && self.is_large() {
+            self.warm_in_passes((members, events), (FIRING, events.len()), now);
         }
     }
 
-    fn warm_in_passes(&mut self, members: &[(u32, u64)], events: &[Subject<'_>], now: Micros) {
+    #[inline]
+    fn is_large(&self) -> bool {
+        /// About what a processor's own cache holds.
+        const CACHED_BYTES: usize = 1 << 20;
+        const MEMBER_BYTES: usize = 2048;
+        self.state_bytes + MEMBER_BYTES * self.members.len() > CACHED_BYTES
+    }
+
+    /// Also for the first members that are due in `schedule`, up to `most_due`.
+    fn warm_in_passes(
+        &mut self,
+        (members, events): (&[(u32, u64)], &[Subject<'_>]),
+        (schedule, most_due): (usize, usize),
+        now: Micros,
+    ) {
         /// More would push the first out of the cache again.
         const MOST_TURNS: u32 = 256;
         let left = members
             .iter()
             .scan(MOST_TURNS, |left, member| left.checked_sub(member.1.count_ones()).map(|rest| *left = rest));
-        let due = self.schedules[FIRING].iter().take_while(|(timer, _)| timer.deadline < now).take(events.len());
+        let due = self.schedules[schedule].iter().take_while(|(timer, _)| timer.deadline < now).take(most_due);
         self.warming.clear();
         self.warming.extend(members[..left.count()].iter().copied().chain(due.map(|&(_, id)| (id, 0))));
         let members = &self.warming;
@@ -209,6 +220,9 @@ impl Matchers {
 
     /// Frees what has expired, in at most `budget` steps.
     pub(crate) fn sweep(&mut self, now: Moment, mut budget: usize) {
+        if self.is_large() {
+            self.warm_in_passes((&[], &[]), (SWEEPING, budget.min(SLICE_EVENTS)), now.engine);
+        }
         while budget > 0 && self.next_sweep().is_some_and(|deadline| deadline < now.engine) {
             let Some((_, member, _)) = self.come_up(SWEEPING) else { return };
             budget -=
@@ -237,7 +251,7 @@ impl Matchers {
             let (level, evicted) = (if member.peak_bytes / 2 > bytes { 0 } else { bytes }, member.standing.evicted);
             self.with(id, |matcher, _| {
                 matcher.shrink_to(level, now);
-                matcher.standing().evicted > evicted
+                matcher.trace().evicted > evicted
             })
         };
         (0..members).filter(shrink).collect()
@@ -261,15 +275,16 @@ impl Matchers {
         let member = self.members[id as usize].as_mut().expect("only members are called on");
         self.scratch.harvest.clear();
         let outcome = change(&mut *member.matcher, &mut self.scratch);
-        let after = member.matcher.standing();
-        let (weight_before, before) = (member.weight(), std::mem::replace(&mut member.standing, after));
+        let (weight_before, evicted_before) = (member.weight(), member.standing.evicted);
+        member.matcher.renew(&mut member.standing);
+        let after = &member.standing;
         member.peak_bytes = if after.state_bytes == 0 { 0 } else { member.peak_bytes.max(after.state_bytes) };
         self.state_bytes = self.state_bytes + member.weight() - weight_before;
         self.heaviest_used = self.heaviest_used.max(member.weight());
-        if after.evicted != before.evicted {
+        if after.evicted != evicted_before {
             self.evicting = Some(id);
         }
-        for ((schedule, booked), first) in self.schedules.iter_mut().zip(&mut member.booked).zip(after.timers) {
+        for ((schedule, booked), first) in self.schedules.iter_mut().zip(&mut member.booked).zip(&after.timers) {
             if let Some(earlier) = first.filter(|&first| booked.is_none_or(|booked| first < booked)) {
                 booked.replace(earlier).map(|later| schedule.remove(&(later, id)));
                 schedule.insert((earlier, id));

@@ -29,7 +29,7 @@ pub(crate) use lock::PriorityMutex;
 pub(crate) use mapped::{Mapped, MappedVec, forget_all};
 pub(crate) use memory_lock::lock_memory;
 pub(crate) use panics::abort_on_panic;
-pub(crate) use prefetch::prefetch;
+pub(crate) use prefetch::{prefetch, prefetch_room};
 pub(crate) use priority::{Scheduling, schedule_helper, schedule_thread};
 #[cfg(feature = "daemon")]
 pub(crate) use processes::{inherited_sockets, kill_group};

@@ -19,6 +19,16 @@ pub(crate) fn prefetch<T: ?Sized>(value: &T) {
     }
 }
 
+/// The same for so many `bytes` at any address, as of a vector's spare room.
+#[inline(always)]
+pub(crate) fn prefetch_room<T>(start: *const T, bytes: usize) {
+    let (first, bytes) = (start.cast::<u8>(), bytes.min(MOST_BYTES));
+    let lead = first.addr() % LINE_BYTES;
+    (0..lead + bytes)
+        .step_by(LINE_BYTES)
+        .for_each(|offset| prefetch_line(first.wrapping_sub(lead).wrapping_add(offset)));
+}
+
 #[inline(always)]
 fn prefetch_line(address: *const u8) {
     #[cfg(target_arch = "x86_64")]

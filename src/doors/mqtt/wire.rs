@@ -1,6 +1,5 @@
 //! A connection's bytes. Packets go out in order, and some only once the journal has what they promise.
 
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io;
 use std::net::Shutdown;
@@ -10,6 +9,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use socket2::Socket;
+use thin_vec::ThinVec;
 use tokio::io::Interest;
 
 use super::reason::{Ending, Objection};
@@ -38,7 +38,7 @@ pub(super) struct Outbox {
     /// Where in those a fence is about to be put.
     hold: Option<usize>,
     /// What lies after each offset waits for the journal.
-    fences: VecDeque<(usize, Syncing)>,
+    fences: ThinVec<(usize, Syncing)>,
     /// What the socket has been offered and has not taken.
     unsent: Vec<u8>,
     /// Writing has failed. What the client sent before it went is still read.
@@ -98,14 +98,14 @@ impl Outbox {
 
     /// How many bytes may go. If the journal has failed, what waited for it is dropped.
     fn released(&mut self, context: &mut Context<'_>) -> Result<usize, Ending> {
-        while let Some((start, syncing)) = self.fences.front_mut() {
+        while let Some((start, syncing)) = self.fences.first_mut() {
             let Poll::Ready(outcome) = Pin::new(syncing).poll(context) else { return Ok(*start) };
             if !matches!(outcome, Ok(Ok(()))) {
                 self.packets.truncate(*start);
                 self.fences.clear();
                 return Err(Ending(CloseReason::Storage, outcome.ok().and_then(Result::err).map(Objection::from)));
             }
-            self.fences.pop_front();
+            self.fences.remove(0);
         }
         Ok(self.packets.len())
     }

@@ -242,15 +242,12 @@ impl<S: Shape> Matcher for Keyed<S> {
         self.keys.sort();
     }
 
-    fn standing(&self) -> Standing {
+    fn renew(&self, standing: &mut Standing) {
         let keys = &self.keys;
         let firing = keys.shape.reports_on_timers().then(|| keys.shape.first_timer(&keys.timers)).flatten();
         let sweeping = keys.first_sweep().map(|deadline| Timer::after(deadline, Seq(0)));
-        Standing {
-            timers: [firing.map(|first| first.0), sweeping],
-            state_bytes: keys.state_bytes,
-            evicted: keys.trace.evicted,
-        }
+        standing.timers = [firing.map(|first| first.0), sweeping];
+        (standing.state_bytes, standing.evicted) = (keys.state_bytes, keys.trace.evicted);
     }
 
     fn counters(&self) -> StateCounters {

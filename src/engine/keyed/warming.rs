@@ -71,7 +71,7 @@ impl Warmth {
                 prefetch(&*fitting.tests);
                 slots.chain().warm_free();
                 timers.warm_ends();
-                keys.shape.warm_spare();
+                keys.shape.warm_spare(Depth::Near);
             }
             Pass::Slots => {
                 let mut due = timers.keys_due(now);
@@ -86,6 +86,8 @@ impl Warmth {
                     if let Some(link) = used {
                         keys.shape.warm(&slots[link].value.state, timers, depth);
                         slots.chain().warm_around(used.filter(|_| depth == Depth::Near));
+                    } else if depth == Depth::Near {
+                        keys.shape.warm_spare(Depth::Far);
                     }
                     for &link in due.iter().flatten() {
                         keys.shape.warm_expiry(&slots[link].value.state, timers, depth);

@@ -9,13 +9,14 @@ use crate::engine::report::{Evidence, Found, Notes};
 use crate::event::codec::{Decode, Decoded, Decoder, Encode, Raw, ensure, stored};
 use crate::event::{LaneId, Moment, Seq};
 use crate::expr::Aggregate;
-use crate::sys::prefetch;
+use crate::sys::{prefetch, prefetch_room};
 
 /// Entries that a history may gain, beyond doubling, before it is tidied.
 const SLACK: usize = 32;
 /// A history with no more room than this is worth using again.
 const REUSED_BYTES: usize = 512;
 const REUSED_ENTRIES: usize = 4;
+const USUAL_EVENT_BYTES: usize = 128;
 
 struct Entry {
     seq: Seq,
@@ -123,6 +124,13 @@ impl History {
     pub(super) fn warm(&self, whole: bool) {
         [self.entries.front(), self.entries.back()].into_iter().flatten().for_each(prefetch);
         prefetch(&self.text[self.text.len().saturating_sub(if whole { REUSED_BYTES } else { 1 })..]);
+    }
+
+    /// Asks for where the next event will be put.
+    #[inline]
+    pub(super) fn warm_room(&self) {
+        prefetch_room(self.entries.as_slices().0.as_ptr_range().end, size_of::<Entry>());
+        prefetch_room(self.text.as_ptr_range().end, (self.text.capacity() - self.text.len()).min(USUAL_EVENT_BYTES));
     }
 
     /// Drops the leading entries that belong only to attempts older than `oldest`.

@@ -233,7 +233,7 @@ pub(super) trait Shape: Send {
     }
 
     /// The same for what a new key would be given.
-    fn warm_spare(&self) {}
+    fn warm_spare(&self, _: Depth) {}
 
     /// The measure of what `state` holds. Zero if, and only if, nothing is pending.
     fn bytes(state: &Self::State) -> usize;

@@ -134,6 +134,19 @@ impl Sequence {
         }
     }
 
+    /// Asks for the oldest attempt, and for the `whole` history or as much as its next step reads.
+    #[inline]
+    fn warm_oldest(&self, state: &State, timers: &Timers, depth: Depth, whole: bool) {
+        let Some((stage, link)) = Self::oldest(state) else { return };
+        if depth == Depth::Near {
+            self.attempts.warm(Some(link));
+            state.history.warm(whole || stage + 1 == self.stages.len());
+        } else {
+            self.attempts.warm_around(Some(link));
+            timers.warm(self.attempts[link].timer, Depth::Near);
+        }
+    }
+
     fn begin(&mut self, state: &mut State, host: &mut Host<'_>, turn: &Turn<'_>) {
         let queue = &mut state.queues[0];
         let timer = host.set_timer(turn.now);
@@ -279,19 +292,22 @@ impl Shape for Sequence {
     }
 
     fn warm(&self, state: &State, timers: &Timers, depth: Depth) {
-        let Some((stage, link)) = Self::oldest(state) else { return };
-        if depth == Depth::Near {
-            self.attempts.warm(Some(link));
-            state.history.warm(stage + 1 == self.stages.len());
-        } else {
-            self.attempts.warm_around(Some(link));
-            timers.warm(self.attempts[link].timer, Depth::Near);
-        }
+        self.warm_oldest(state, timers, depth, false);
+        (depth == Depth::Near).then(|| state.history.warm_room());
     }
 
-    fn warm_spare(&self) {
-        self.attempts.warm_free();
-        self.spares.last().into_iter().for_each(prefetch);
+    /// The next new key is given its history's room.
+    fn warm_expiry(&self, state: &State, timers: &Timers, depth: Depth) {
+        self.warm_oldest(state, timers, depth, true);
+    }
+
+    fn warm_spare(&self, depth: Depth) {
+        if depth == Depth::Near {
+            self.attempts.warm_free();
+            self.spares.last().into_iter().for_each(prefetch);
+        } else {
+            self.spares.last().into_iter().for_each(History::warm_room);
+        }
     }
 
     fn resume(&mut self, state: &mut State, host: &mut Host<'_>, outage: Outage) {
