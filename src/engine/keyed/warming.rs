@@ -3,6 +3,7 @@
 //! With many keys or many rules, most of an event's time goes on waiting for memory, one pointer
 //! after another. So each pass asks for one level of all the slice's state, and waits for none.
 
+use super::SWEEPS_PER_EVENT;
 use super::fitting::Fitting;
 use super::keys::Keys;
 use crate::engine::chain::Link;
@@ -28,8 +29,8 @@ pub(in crate::engine) enum Pass {
 pub(in crate::engine) struct Warmth {
     key: Vec<u8>,
     hashes: Vec<KeyHash>,
-    /// For each event: its key, and two that are due to expire.
-    links: Vec<[Option<Link>; 3]>,
+    /// For each event: its key, and those that it will expire.
+    links: Vec<[Option<Link>; 1 + SWEEPS_PER_EVENT]>,
     /// How many events this pass has been through.
     done: usize,
 }
@@ -76,9 +77,10 @@ impl Warmth {
             Pass::Slots => {
                 let mut due = timers.keys_due(now);
                 for &hash in &self.hashes[own] {
-                    let links = [(mask != 0).then(|| slots.guess(hash)).flatten(), due.next(), due.next()];
-                    links.into_iter().for_each(|link| slots.chain().warm(link));
+                    let used = (mask != 0).then(|| slots.guess(hash)).flatten();
+                    let links = std::array::from_fn(|at| if at == 0 { used } else { due.next() });
                     self.links.push(links);
+                    links.into_iter().for_each(|link| slots.chain().warm(link));
                 }
             }
             Pass::State(depth) => {
