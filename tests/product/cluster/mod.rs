@@ -43,21 +43,18 @@ impl Nats {
     /// `settings` are more of the server's own.
     fn start_with(keys: &str, settings: impl FnOnce(&Folder) -> String) -> Self {
         let folder = Folder::new();
-        let store = folder.path("store");
+        let (store, port) = (folder.path("store"), free_port());
         let file = folder.write(
             "nats.conf",
-            format!("listen: 127.0.0.1:-1\njetstream {{ store_dir: '{store}' }}\n{}", settings(&folder)),
+            format!("listen: 127.0.0.1:{port}\njetstream {{ store_dir: '{store}' }}\n{}", settings(&folder)),
         );
         let mut process = Process::start(nats_server().args(["-c", &file]));
-        let log = process.said("Server is ready");
-        let port =
-            log.split_once("client connections on 127.0.0.1:").unwrap().1.lines().next().unwrap().parse().unwrap();
+        process.said("Server is ready");
         Self { process, port, keys: keys.to_owned(), folder }
     }
 
     fn restart(&mut self) {
-        self.process =
-            Process::start(nats_server().args(["-c", &self.folder.path("nats.conf"), "-p", &self.port.to_string()]));
+        self.process = Process::start(nats_server().args(["-c", &self.folder.path("nats.conf")]));
     }
 
     /// More keys of the journal may begin `rest`.

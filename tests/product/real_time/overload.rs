@@ -82,12 +82,16 @@ fn the_lowest_lanes_queues_are_shed_first_though_they_are_the_lightest() {
     };
     [("low", 3000), ("normal", 3500), ("high", 4000)].into_iter().for_each(|(lane, events)| fill(lane, events));
     assert_eq!(lost(), json!([0, 0, 0]));
-    fill("high", 3000);
-    let first = wait_for("shedding", || Some(lost()).filter(|lost| lost[2] != 0));
-    assert_eq!(pick(&first, "0 1"), json!([0, 0]));
-    fill("high", 4000);
-    let second = wait_for("shedding", || Some(lost()).filter(|lost| lost[1] != 0));
-    assert_eq!(pick(&second, "0 2"), json!([0, 3000]));
+    // In steps: if `high` ran ahead of a lower lane's thread, it could come to fill the memory alone.
+    let fill_until_loss = |lane: usize, most: u64| {
+        let step = |_| {
+            fill("high", 100);
+            Some(lost()).filter(|lost| lost[lane] != 0)
+        };
+        (0..most / 100).find_map(step).expect("the lane is shed")
+    };
+    assert_eq!(pick(&fill_until_loss(2, 3000), "0 1"), json!([0, 0]));
+    assert_eq!(pick(&fill_until_loss(1, 7000), "0 2"), json!([0, 3000]));
     consumers[2].ok(r#"RESUME {"id":"a"}"#);
     assert_eq!(table(&consumers[2].drain(), "gap/lost gap/reason"), json!([[3000, "memory"]]));
 }

@@ -11,6 +11,8 @@ mod web;
 mod wire;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 pub use authority::Authority;
@@ -96,9 +98,14 @@ pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "no {part:?} in {text:?}");
 }
 
-/// A port that nothing had a moment ago, for a program that cannot say which it has chosen.
+/// For a program that cannot say which port it has chosen, or must have the same after a restart. It lies below
+/// those that the system gives out, so no other test gets it meanwhile.
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    // The process's id keeps two runs of the tests apart.
+    let next = || 20_000 + ((std::process::id() % 24 * 500 + TRIED.fetch_add(1, Relaxed)) % 12_000) as u16;
+    let is_free = |&port: &u16| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok();
+    std::iter::repeat_with(next).take(100).find(is_free).expect("a port is free")
 }
 
 #[track_caller]
