@@ -99,6 +99,8 @@ impl Port {
     pub(super) async fn send(&self, worker: WorkerId, begin: impl FnOnce(&Hub, Errand) + Send + 'static) {
         let receipt = self.connection(|connection| connection.relay().begin_errand());
         self.hub.broker.spawn(worker, move |hub| begin(hub, receipt));
+        // A door may first try a command without its task's waker, and the relay must keep that.
+        tokio::task::yield_now().await;
         poll_fn(|context| {
             let has_errands = || self.connection(|connection| connection.relay().has_errands());
             // Even after the receipt: the relay has no waker until it has been found empty.
@@ -297,13 +299,13 @@ impl Port {
 
 #[cfg(test)]
 mod tests {
-    use std::pin::pin;
+    use std::pin::{Pin, pin};
     use std::sync::atomic::AtomicBool;
     use std::sync::atomic::Ordering::Relaxed;
     use std::task::{Wake, Waker};
 
     use super::*;
-    use crate::broker::{Caller, Packed, Pass, testing};
+    use crate::broker::{Broker, Caller, Packed, Pass, Session, testing};
     use crate::event::Micros;
     use crate::sys::Scheduling;
 
@@ -315,23 +317,38 @@ mod tests {
         }
     }
 
+    fn session_on(broker: &Arc<Broker>) -> Session {
+        let scheduling = Scheduling { realtime: false, nice: 0, cpus: Vec::new(), refusal: None };
+        let (hub, pass) = (Hub::new(broker.clone(), WorkerId(0), scheduling), Pass::new(broker, Caller::default()));
+        Packed::new(broker, broker.admit_own(), "embedded", pass, true).unannounced().open(&hub)
+    }
+
+    /// A task ends a turn with the poll that ends its errand. It must get another once a letter has come.
+    fn assert_wakes_after(port: &Port, mut sent: Pin<&mut impl Future<Output = ()>>) {
+        let is_woken = Arc::new(Flag(AtomicBool::new(false)));
+        let waker = Waker::from(is_woken.clone());
+        assert!(sent.as_mut().poll(&mut Context::from_waker(&waker)).is_ready());
+        port.connection(|connection| connection.relay().courier()).ring(&"1".into());
+        assert!(is_woken.0.load(Relaxed));
+    }
+
     #[test]
     fn a_letter_is_noticed_after_a_receipt_that_came_at_the_end_of_a_slice() {
         let (broker, mut jobs) = testing::broker_with_jobs("");
-        let scheduling = Scheduling { realtime: false, nice: 0, cpus: Vec::new(), refusal: None };
-        let hub = Hub::new(broker.clone(), WorkerId(0), scheduling);
-        let pass = Pass::new(&broker, Caller::default());
-        let session = Packed::new(&broker, broker.admit_own(), "embedded", pass, true).unannounced().open(&hub);
-        let (port, is_woken) = (session.port(), Arc::new(Flag(AtomicBool::new(false))));
-        let waker = Waker::from(is_woken.clone());
-        let (mut sent, context) = (pin!(port.send(WorkerId(1), |_, _| {})), &mut Context::from_waker(&waker));
-        assert!(sent.as_mut().poll(context).is_pending());
-        jobs[1].try_recv().unwrap()(&hub);
-        assert!(is_woken.0.swap(false, Relaxed));
+        let port = session_on(&broker).port();
+        let mut sent = pin!(port.send(WorkerId(1), |_, _| {}));
+        assert!(sent.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        jobs[1].try_recv().unwrap()(&port.hub);
+        port.hub.meter.borrow_mut().begin_slice(broker.now().minus(Micros(1_000_000)));
+        assert_wakes_after(&port, sent);
+    }
 
-        hub.meter.borrow_mut().begin_slice(broker.now().minus(Micros(1_000_000)));
-        assert!(sent.poll(context).is_ready());
-        port.connection(|connection| connection.relay().courier()).ring(&"1".into());
-        assert!(is_woken.0.load(Relaxed));
+    #[test]
+    fn a_letter_is_noticed_after_an_errand_that_was_done_at_once() {
+        // Without threads, an errand is dropped as it is sent.
+        let port = session_on(&testing::broker("")).port();
+        let mut sent = pin!(port.send(WorkerId(1), |_, _| {}));
+        assert!(sent.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        assert_wakes_after(&port, sent);
     }
 }
