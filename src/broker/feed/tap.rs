@@ -179,7 +179,11 @@ impl Tap {
             self.feed.keep_position(state);
             state.poll = None;
             let is_last = self.feed.position.is_none() && state.circle.members.len() <= 1;
-            let left = is_last.then(|| [state.circle.undrawn(), state.stock.drain(reason)].concat());
+            let left = is_last.then(|| match state.is_over {
+                // It has handed over, and the next feed has all that this one still holds.
+                true => Vec::new(),
+                false => [state.circle.undrawn(), state.stock.drain(reason)].concat(),
+            });
             self.depart(state);
             left
         })
@@ -207,5 +211,39 @@ impl Tap {
 impl Drop for Tap {
     fn drop(&mut self) {
         self.feed.change(|state| self.depart(state));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::broker::matching::Subscriber;
+    use crate::broker::outlets::Output;
+    use crate::broker::quench::Cause;
+    use crate::broker::relay::Relay;
+    use crate::broker::{WorkerId, testing};
+    use crate::protocol::Spec;
+
+    #[test]
+    fn what_is_dealt_and_not_drawn_is_left_to_the_feed_that_takes_over() {
+        let (broker, spec) = (testing::broker(""), Spec::of_clauses("a", Vec::new(), None));
+        let plan = Plan {
+            subscriber: Subscriber::new("a".into(), spec, None, (None, Cause::Rule), &broker),
+            rule_names: Vec::new(),
+            worker: WorkerId(0),
+            sharing: Sharing::Alone,
+            queue_bytes: 1 << 20,
+            after: None,
+            has_current: false,
+            stake: None,
+        };
+        let tap = Tap::private(&broker, plan, (Relay::new(1).courier(), "a".into()));
+        let accept = |seq| tap.feed.accept(Output::Run(testing::run_of([(seq, 0)], &broker.memory)));
+        accept(1);
+        assert_eq!(tap.draw(10, false).items.len(), 1);
+        accept(2);
+        assert_eq!(tap.hand_over(), Seq(1));
+        accept(3);
+        assert_eq!(tap.leave(GapReason::Unsubscribed).map(|rest| rest.len()), Some(0));
     }
 }

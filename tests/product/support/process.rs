@@ -117,9 +117,20 @@ impl Process {
         let _it_may_have_ended = self.child.stdin.as_mut().unwrap().write_all(input.as_ref());
     }
 
+    /// After `STOP` it waits for every thread to have stopped, since one that has not could still answer.
     pub fn signal(&self, name: &str) {
         let status = Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.id())]).status().unwrap();
         assert!(status.success());
+        if name == "STOP" {
+            wait_for("a stop", || self.is_stopped().then_some(()));
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.id())).unwrap();
+        let mut statuses =
+            threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("status")).ok());
+        statuses.all(|status| status.contains("\nState:\tT") || status.contains("\nState:\tZ"))
     }
 
     /// Waits until standard output has `count` lines, and returns them.
