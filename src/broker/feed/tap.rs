@@ -180,7 +180,7 @@ impl Tap {
             state.poll = None;
             let is_last = self.feed.position.is_none() && state.circle.members.len() <= 1;
             let left = is_last.then(|| match state.is_over {
-                // It has handed over, and the next feed has all that this one still holds.
+                // After a hand-over the next feed has all that this one still holds, and a deleted group owes nothing.
                 true => Vec::new(),
                 false => [state.circle.undrawn(), state.stock.drain(reason)].concat(),
             });
