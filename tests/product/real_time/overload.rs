@@ -83,12 +83,15 @@ fn the_lowest_lanes_queues_are_shed_first_though_they_are_the_lightest() {
     [("low", 3000), ("normal", 3500), ("high", 4000)].into_iter().for_each(|(lane, events)| fill(lane, events));
     assert_eq!(lost(), json!([0, 0, 0]));
     // In steps: if `high` ran ahead of a lower lane's thread, it could come to fill the memory alone.
-    let fill_until_loss = |lane: usize, most: u64| {
+    let mut sent = 0;
+    let mut fill_until_loss = |lane: usize, most_in_all: u64| {
+        let steps = (most_in_all - sent) / 100;
         let step = |_| {
             fill("high", 100);
+            sent += 100;
             Some(lost()).filter(|lost| lost[lane] != 0)
         };
-        (0..most / 100).find_map(step).expect("the lane is shed")
+        (0..steps).find_map(step).expect("the lane is shed")
     };
     assert_eq!(pick(&fill_until_loss(2, 3000), "0 1"), json!([0, 0]));
     assert_eq!(pick(&fill_until_loss(1, 7000), "0 2"), json!([0, 3000]));
